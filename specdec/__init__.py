@@ -1,0 +1,20 @@
+"""Exact, fast speculative decoding. The names below are the whole public library."""
+
+from typing import TYPE_CHECKING, Any
+
+from .errors import SpecdecError
+from .events import Result, Stats, Step
+
+if TYPE_CHECKING:
+    from .decoder import Decoder
+
+__all__ = ["Decoder", "Result", "SpecdecError", "Stats", "Step"]
+
+
+def __getattr__(name: str) -> Any:
+    # torch and transformers take seconds to import, which `specdec --help` should not wait for.
+    if name == "Decoder":
+        from .decoder import Decoder
+
+        return Decoder
+    raise AttributeError(f"module 'specdec' has no attribute {name!r}")

@@ -1,0 +1,40 @@
+"""What the loop asks of a model and of a drafter.
+
+A batch is a mapping from row number to that row's part. A row that has finished is left out.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from .progress import Progress
+from .tree import Tree
+from .verifiers import Ruling
+
+
+class Runner(Protocol):
+    """A model with a KV cache of its own."""
+
+    def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
+        """Read these tokens for good, after any read before."""
+
+    def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
+        """Read each tree tentatively, in one pass, and return float32 logits: [nodes, vocab].
+
+        A tree may be grown and given again before the commit; only its new nodes are then read.
+        """
+
+    def commit(self, paths: Mapping[int, Sequence[int]]) -> None:
+        """Keep these nodes, a path from the root, and forget the rest of the tree."""
+
+    def fork(self) -> "Runner":
+        """A runner on the same weights, with a copy of the cache."""
+
+
+class Drafter(Protocol):
+    def propose(self, rows: Mapping[int, Progress]) -> dict[int, Tree]:
+        """For each row, a guess at what follows its last token, shallower than what remains."""
+
+    def observe(self, rulings: Mapping[int, Ruling]) -> None:
+        """Learn which nodes of the last proposal were kept."""

@@ -1,0 +1,42 @@
+"""The one decoding loop. Without a drafter it is plain autoregressive decoding."""
+
+from collections.abc import Generator, Sequence
+from time import perf_counter
+
+from ..events import Seconds, Step
+from .interfaces import Drafter, Runner
+from .progress import Progress
+from .tree import Tree
+from .verifiers import Verify
+
+
+def decode(
+    target: Runner,  # has read each prompt but for its last token, the first root
+    drafter: Drafter | None,
+    verify: Verify,
+    batch: Sequence[Progress],
+    prefill_seconds: float = 0.0,
+) -> Generator[dict[int, Step], None, None]:
+    """Yield each round's Steps by row. The clock stands still while the consumer has its turn."""
+    while rows := {i: row for i, row in enumerate(batch) if not row.finish_reason}:
+        started = perf_counter()
+        trees = drafter.propose(rows) if drafter else _roots(rows)
+        drafted = perf_counter()
+        logits = target.extend(trees)  # by row: [nodes, vocab]
+        checked = perf_counter()
+        rulings = {
+            i: row.advance(trees[i], verify(trees[i], logits[i], row.tokens, row.sampler))
+            for i, row in rows.items()
+        }
+        target.commit({i: ruling.path for i, ruling in rulings.items()})
+        if drafter:
+            drafter.observe(rulings)
+        seconds = Seconds(
+            prefill_seconds, drafted - started, checked - drafted, perf_counter() - checked
+        )
+        prefill_seconds = 0.0
+        yield {i: row.step(seconds) for i, row in rows.items()}
+
+
+def _roots(rows: dict[int, Progress]) -> dict[int, Tree]:
+    return {i: Tree.chain(row.tokens[-1:]) for i, row in rows.items()}

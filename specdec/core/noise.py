@@ -1,0 +1,42 @@
+"""Random numbers as a pure function of (seed, purpose, position, token).
+
+With no state to advance, a token's luck does not depend on how many drafts came before it.
+"""
+
+import enum
+
+import numpy as np
+
+_MASK = 2**64 - 1
+_GOLDEN = 0x9E3779B97F4A7C15
+
+
+class Purpose(enum.IntEnum):
+    """Independent streams."""
+
+    TARGET = 1  # the target's choice of token
+    DRAFT = 2  # the draft's, where it must be independent of the target's
+    ACCEPT = 3  # the p/q test
+
+
+def uniform(seed: int, purpose: Purpose, position: int, tokens: np.ndarray) -> np.ndarray:
+    """One number strictly between 0 and 1 for each token."""
+    key = _mix(np.array([(seed + _GOLDEN) & _MASK], np.uint64))
+    key = _mix(key + np.uint64((4 * position + purpose) * _GOLDEN & _MASK))
+    bits = _mix(key + tokens.astype(np.uint64) * np.uint64(_GOLDEN))
+    return ((bits >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52
+
+
+def gumbel(seed: int, purpose: Purpose, position: int, tokens: np.ndarray) -> np.ndarray:
+    """Noise such that the argmax of log-probabilities plus noise is an exact sample."""
+    return -np.log(-np.log(uniform(seed, purpose, position, tokens)))
+
+
+def _mix(x: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser, in place."""
+    x ^= x >> np.uint64(30)
+    x *= np.uint64(0xBF58476D1CE4E5B9)
+    x ^= x >> np.uint64(27)
+    x *= np.uint64(0x94D049BB133111EB)
+    x ^= x >> np.uint64(31)
+    return x

@@ -1,0 +1,91 @@
+"""One text being written: where it ends, and how each round is told as a Step."""
+
+from collections.abc import Collection, Sequence
+
+from ..events import FinishReason, Node, Seconds, Step, Verdict
+from .sampling import Choice, Sampler
+from .text import TextStream
+from .tree import Tree
+from .verifiers import Ruling
+
+
+class Progress:
+    def __init__(
+        self,
+        prompt: Sequence[int],
+        limit: int,
+        eos: Collection[int],
+        sampler: Sampler,
+        text: TextStream,
+    ) -> None:
+        self.tokens = list(prompt)  # then the output
+        self.remaining = limit
+        self.sampler = sampler
+        self.finish_reason: FinishReason | None = None
+        self.notes: list[str] = []  # for the next Step
+        self._eos = eos
+        self._text = text
+        self._clock = 0.0
+        self._nodes: tuple[Node, ...] = ()
+
+    def advance(self, tree: Tree, ruling: Ruling) -> Ruling:
+        """Add the ruling's tokens, up to an EOS, a stop or the limit. Returns it cut likewise."""
+        previews = [self._text.preview(tree.branch(node)) for node in range(1, len(tree))]
+        kept: list[tuple[Choice, str]] = []
+        for choice in ruling.choices:
+            kept.append((choice, self._push(choice.token)))
+            if self.finish_reason:
+                break
+        cut = Ruling(ruling.path[: len(kept) + 1], ruling.choices[: len(kept)])
+        self._nodes = _describe(tree, cut.path, kept, previews)
+        return cut
+
+    def step(self, seconds: Seconds) -> Step:
+        """The round that `advance` last took."""
+        self._clock += seconds.prefill + seconds.decode
+        kept = [node for node in self._nodes if node.verdict not in ("rejected", "discarded")]
+        notes, self.notes = tuple(self.notes), []
+        return Step(
+            text="".join(node.text for node in kept),
+            token_ids=[node.token for node in kept],
+            nodes=self._nodes,
+            seconds=seconds,
+            clock=self._clock,
+            seed=self.sampler.seed,
+            finish_reason=self.finish_reason,
+            notes=notes,
+        )
+
+    def _push(self, token: int) -> str:
+        self.tokens.append(token)
+        self.remaining -= 1
+        piece = self._text.push(token, last=token in self._eos or not self.remaining)
+        if self._text.stopped:
+            self.finish_reason = "stop"
+        elif token in self._eos:
+            self.finish_reason = "eos"
+        elif not self.remaining:
+            self.finish_reason = "length"
+        return piece
+
+
+def _describe(
+    tree: Tree, path: list[int], kept: list[tuple[Choice, str]], previews: list[str]
+) -> tuple[Node, ...]:
+    """The drafts in the tree's order, then the target's token, unless the text ended before it."""
+    accepted = dict(zip(path[1:], kept, strict=False))
+    has_own = len(kept) == len(path)
+    rejected = tree.children(path[-1])[:1] if has_own else []
+    nodes = []
+    for node in range(1, len(tree)):
+        verdict: Verdict = "rejected" if node in rejected else "discarded"
+        text, margin = previews[node - 1], None
+        if node in accepted:
+            verdict, ((_, margin), text) = "accepted", accepted[node]
+        parent = tree.parents[node] - 1
+        nodes.append(Node(tree.tokens[node], text, parent, verdict, tree.sources[node], margin))
+    if has_own:
+        verdict = "corrected" if rejected else "bonus" if len(tree) > 1 else "plain"
+        (token, margin), text = kept[-1]
+        nodes.append(Node(token, text, path[-1] - 1, verdict, "target", margin))
+    return tuple(nodes)

@@ -1,0 +1,88 @@
+"""Verifiers: pure functions that keep a path of the draft and add one token of the target's.
+
+Both read the logits of the accepted path only, so top-p sorts no other node's.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from . import noise
+from .noise import Purpose
+from .sampling import Choice, Sampler, probabilities
+from .tree import Tree
+
+
+class Ruling(NamedTuple):
+    path: list[int]  # the root, then the accepted nodes
+    choices: list[Choice]  # the token after each node of the path
+
+
+# (tree, logits [nodes, vocab], the text up to and with the root, sampler)
+Verify = Callable[[Tree, np.ndarray, list[int], Sampler], Ruling]
+
+
+def coupled(tree: Tree, logits: np.ndarray, text: list[int], sampler: Sampler) -> Ruling:
+    """Sample as plain decoding would, and follow the draft for as long as it agrees.
+
+    The draft cannot change a token; sharing the noise only makes it agree more often.
+    Daliri et al., arXiv 2408.07978.
+    """
+    ruling = Ruling([], [])
+    node: int | None = 0
+    while node is not None:
+        context = text + tree.branch(node)
+        choice = sampler.choose(sampler.scores(logits[node], context), len(context), Purpose.TARGET)
+        ruling.path.append(node)
+        ruling.choices.append(choice)
+        node = next((c for c in tree.children(node) if tree.tokens[c] == choice.token), None)
+    return ruling
+
+
+def rejection(tree: Tree, logits: np.ndarray, text: list[int], sampler: Sampler) -> Ruling:
+    """Keep a draft x with probability min(1, p(x) / q(x)); else sample from the residual.
+
+    Leviathan et al., arXiv 2211.17192, Algorithm 1.
+    """
+    if sampler.greedy:  # p and q are point masses, and the test is one of equality
+        return coupled(tree, logits, text, sampler)
+    if not tree.is_chain:
+        raise ValueError("The p/q test is exact for chains only.")
+    choices = []
+    for node in range(len(tree)):
+        context = text + tree.branch(node)
+        scores = sampler.scores(logits[node], context)
+        if node + 1 < len(tree):
+            x, p, q = tree.tokens[node + 1], probabilities(scores), tree.q[node + 1]
+            if q is None:
+                q = (np.arange(len(p)) == x).astype(float)
+            if noise.uniform(sampler.seed, Purpose.ACCEPT, len(context), np.array([x])) * q[x] < p[x]:
+                choices.append(Choice(x))
+                continue
+            with np.errstate(divide="ignore"):
+                scores = np.log(residual(p, q))
+        choices.append(sampler.choose(scores, len(context), Purpose.TARGET))
+        break
+    return Ruling(list(range(len(choices))), choices)
+
+
+def residual(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """norm(max(0, p - q)). Only rounding can reject when p equals q, and then p is right."""
+    excess = np.maximum(p - q, 0)
+    return excess / excess.sum() if excess.any() else p
+
+
+class Verifier(NamedTuple):
+    verify: Verify
+    draft_noise: Purpose  # what a drafter must sample with, for the verifier to be exact
+
+    def fixes_text(self, sampler: Sampler) -> bool:
+        """Whether a seed gives the same tokens whatever is drafted."""
+        return sampler.greedy or self.draft_noise is Purpose.TARGET
+
+
+VERIFIERS = {
+    "coupled": Verifier(coupled, Purpose.TARGET),
+    "rejection": Verifier(rejection, Purpose.DRAFT),
+}

@@ -1,0 +1,65 @@
+"""The public face of the library."""
+
+import warnings
+from collections.abc import Generator
+from typing import Any
+
+from .events import Result, Step
+from .loaded_pair import LoadedPair
+from .prompts import Prompt
+from .request import Request
+from .settings import LoadOptions, Settings
+
+
+class Decoder:
+    """A target model, and a draft model that speeds it up without changing its output."""
+
+    def __init__(self, pair: LoadedPair) -> None:
+        """Use `Decoder.load`."""
+        self._pair = pair
+
+    @classmethod
+    def load(
+        cls,
+        target: Any,
+        draft: Any = None,
+        tokenizer: Any = None,
+        device: str = "auto",
+        dtype: str = "auto",
+        runner: str = "auto",
+        quantize: str | None = None,
+        draft_quantize: str | None = "auto",
+    ) -> "Decoder":
+        """Load each model from a hub id, a folder or a transformers model, which is left as it is.
+
+        Printing the decoder shows which runner each model got, and why.
+        """
+        options = LoadOptions.parse(
+            {
+                "device": str(device),
+                "dtype": str(dtype).removeprefix("torch."),
+                "runner": runner,
+                "quantize": quantize,
+                "draft_quantize": draft_quantize,
+            }
+        )
+        return cls(LoadedPair.load(target, draft, tokenizer, options))
+
+    def generate(self, prompt: Prompt, **settings: Any) -> Result:
+        """Answer a string, a list of chat messages or a list of token ids."""
+        result = Result.of(self.stream(prompt, **settings))
+        for note in (note for step in result.steps for note in step.notes):
+            warnings.warn(note, stacklevel=2)
+        return result
+
+    def stream(self, prompt: Prompt, **settings: Any) -> Generator[Step, None, None]:
+        """Like `generate`, a round at a time. Work is done only when the next Step is asked for."""
+        request = Request(self._pair, prompt, Settings.parse(settings))  # refuses now, not later
+
+        def steps() -> Generator[Step, None, None]:
+            yield from request.lanes([request.method])[0]
+
+        return steps()
+
+    def __str__(self) -> str:
+        return "\n".join(self._pair.describe())

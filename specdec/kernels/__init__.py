@@ -1,0 +1,1 @@
+"""The few operations that a fused forward pass needs, for each kind of device."""

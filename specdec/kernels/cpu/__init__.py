@@ -1,0 +1,1 @@
+"""Numba kernels for few rows. Every output is summed in one fixed order."""

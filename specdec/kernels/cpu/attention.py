@@ -1,0 +1,126 @@
+"""Attention over a cache of slots, as two products with the same tiles as the linear layers.
+
+A slot that a token may not see gets a weight of exactly 0, which changes no sum, and a token's
+ancestors lie in the cache in position order. So a tree gives the same bits as a chain.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .elementwise import F, bf16_bits, exp
+from .isa import COLUMNS, DEAL, RUN, TILE_ROWS
+from .jit import kernel
+from .packing import aligned_zeros, panel_count
+from .tiles import Walk, tile
+from .vectors import address
+
+
+class Cache(NamedTuple):
+    """Keys and values in panels, as float32 or as the bits of bf16."""
+
+    keys: np.ndarray  # [rows, layers, heads, slots / COLUMNS, head_dim, COLUMNS]
+    values: np.ndarray  # [rows, layers, heads, head_dim / COLUMNS, slots, COLUMNS]
+
+
+def allocate(rows: int, layers: int, heads: int, slots: int, head_dim: int, kind: type) -> Cache:
+    lead, across, down = (rows, layers, heads), panel_count(slots), panel_count(head_dim)
+    return Cache(
+        aligned_zeros((*lead, across, down * COLUMNS, COLUMNS), kind),
+        aligned_zeros((*lead, down, across * COLUMNS, COLUMNS), kind),
+    )
+
+
+def move(cache: Cache, row: int, source: int, slot: int) -> None:
+    """Copy one slot to another in every layer."""
+    keys, values = cache.keys[row], cache.values[row]
+    keys[:, :, slot // COLUMNS, :, slot % COLUMNS] = keys[
+        :, :, source // COLUMNS, :, source % COLUMNS
+    ]
+    values[:, :, :, slot] = values[:, :, :, source]
+
+
+def copy(source: Cache, cache: Cache, slots: int) -> None:
+    """Copy the first slots to a cache of the same shape."""
+    cache.keys[:, :, :, : panel_count(slots)] = source.keys[:, :, :, : panel_count(slots)]
+    cache.values[:, :, :, :, :slots] = source.values[:, :, :, :, :slots]
+
+
+def scratch(cache: Cache, threads: int, slots: int) -> np.ndarray:
+    """Room for each thread's inputs and outputs of one tile."""
+    longest = max(cache.keys.shape[-2], panel_count(slots) * COLUMNS)
+    return np.empty((threads, 2, TILE_ROWS, longest), np.float32)
+
+
+@kernel
+def remember(
+    keys: np.ndarray, values: np.ndarray, slot: int, key: np.ndarray, value: np.ndarray
+) -> None:
+    """Write one head's key and value for one token."""
+    narrow = keys.itemsize == 2
+    for d in range(len(key)):
+        keys[slot // COLUMNS, d, slot % COLUMNS] = bf16_bits(key[d]) if narrow else key[d]
+        values[d // COLUMNS, slot, d % COLUMNS] = bf16_bits(value[d]) if narrow else value[d]
+
+
+@kernel
+def attend(
+    keys: np.ndarray,  # of one head, as are the values
+    values: np.ndarray,
+    queries: np.ndarray,  # [tokens, width], heads side by side
+    distances: np.ndarray,  # [tokens, slots]: how many positions back each slot lies
+    out: np.ndarray,  # like queries
+    places: np.ndarray,  # [at most TILE_ROWS, 2]: the token and first column of each query
+    head_dim: int,
+    slots: int,
+    window: int,
+    room: np.ndarray,
+) -> None:
+    rows, stride = len(places), room.shape[2]
+    x, y = address(room[0], 0), room[1]
+    depth, padded = keys.shape[1], -(-slots // COLUMNS) * COLUMNS
+
+    scale = F(head_dim**-0.5)
+    for row in range(rows):
+        query = queries[places[row, 0]][places[row, 1] :]
+        for d in range(depth):
+            x[d * rows + row] = query[d] * scale if d < head_dim else F(0)
+    for panel in range(padded // COLUMNS):
+        scores = address(y, panel * COLUMNS)
+        tile(rows, address(keys[panel], 0), _walk(depth), x, scores, stride)
+
+    for row in range(rows):
+        weights = y[row][:slots]
+        total = _exponentiate(weights, distances[places[row, 0]], window)
+        for slot in range(padded):
+            x[slot * rows + row] = weights[slot] / total if slot < slots else F(0)
+    for panel in range(len(values)):
+        mixed = address(y, panel * COLUMNS)
+        tile(rows, address(values[panel], 0), _walk(padded), x, mixed, stride)
+
+    for row in range(rows):
+        head = out[places[row, 0]][places[row, 1] :]
+        for d in range(head_dim):
+            head[d] = y[row, d]
+
+
+@kernel
+def _walk(depth: int) -> Walk:
+    step = DEAL * COLUMNS
+    return Walk(depth // DEAL, step, RUN * COLUMNS, 8 * step, step)
+
+
+@kernel
+def _exponentiate(scores: np.ndarray, distances: np.ndarray, window: int) -> F:
+    """Turn scores into the softmax's numerators, in place, and return their sum."""
+    top = F(-np.inf)
+    for slot in range(len(scores)):
+        if distances[slot] < window and scores[slot] > top:
+            top = scores[slot]
+    for slot in range(len(scores)):
+        weight = exp(scores[slot] - top)
+        scores[slot] = weight if distances[slot] < window else F(0)
+    total = F(0)
+    for slot in range(len(scores)):
+        total += scores[slot]
+    return total

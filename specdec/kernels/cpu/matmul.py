@@ -1,0 +1,78 @@
+"""Linear layers for few rows: the weights stream from memory once, however many rows there are."""
+
+import numpy as np
+
+from .elementwise import bf16_bits
+from .isa import COLUMNS, DEAL, RUN
+from .jit import kernel
+from .packing import Matrices
+from .team import Worker, take_task, task
+from .tiles import Walk, share, tile, tile_count
+from .vectors import address
+
+_PREFETCH_BYTES = 768
+_TASKS_A_THREAD = 4
+
+
+@kernel
+def linear(
+    worker: Worker,
+    matrices: Matrices,
+    layer: int,
+    x: np.ndarray,  # [rows, inputs]
+    staged: np.ndarray,  # scratch, from packing.input_buffer
+    y: np.ndarray,  # [rows, at least the padded outputs]
+) -> None:
+    panels = matrices.panels[layer]
+    rows, tiles = len(x), tile_count(len(x))
+    padded = panels.shape[2] * DEAL * 4 // staged.itemsize
+    while take_task(worker, tiles):
+        first, height = share(rows, tiles, task(worker))
+        _interleave(x[first : first + height], padded, staged[first * padded :])
+
+    tasks = min(panels.shape[1], _TASKS_A_THREAD * worker.team_size)
+    while take_task(worker, tasks):
+        first, count = share(panels.shape[1], tasks, task(worker))
+        for panel in range(first, first + count):
+            _multiply_panel(panels, panel, staged, padded, y)
+        start, end = first * COLUMNS, (first + count) * COLUMNS
+        scale, bias = matrices.scale[layer][start:end], matrices.bias[layer][start:end]
+        for row in range(rows):
+            out = y[row][start:end]
+            for i in range(len(out)):
+                out[i] = out[i] * scale[i] + bias[i]
+
+
+@kernel
+def _interleave(x: np.ndarray, padded: int, staged: np.ndarray) -> None:
+    """A tile's inputs as [depth, rows], so that the inner loop reads them in one stream."""
+    rows, inputs = x.shape
+    out = address(staged, 0)
+    for i in range(inputs // 2 * 2 * rows, padded * rows):
+        out[i] = 0
+    for row in range(rows):
+        source = address(x, row * inputs)
+        if staged.itemsize == 2:
+            for k in range(inputs):
+                out[2 * (k // 2 * rows + row) + k % 2] = bf16_bits(source[k])
+        else:
+            for k in range(inputs):
+                out[k * rows + row] = source[k]
+
+
+@kernel
+def _multiply_panel(
+    panels: np.ndarray, panel: int, staged: np.ndarray, padded: int, y: np.ndarray
+) -> None:
+    rows, stride = y.shape
+    tiles, deals, step = tile_count(rows), panels.shape[2], RUN * COLUMNS
+    length = deals * step  # of one panel in one stream
+    # Several tiles read a panel from the cache. They share the fetching of the next one, so that
+    # memory never idles.
+    lead = length if tiles > 1 else _PREFETCH_BYTES // panels.itemsize
+    for index in range(tiles):
+        first, height = share(rows, tiles, index)
+        ahead = lead + length * index // tiles
+        walk = Walk(deals, step, panels.shape[1] * length, ahead, -(-step // tiles))
+        x, out = address(staged, first * padded), address(y, first * stride + panel * COLUMNS)
+        tile(height, address(panels, panel * length), walk, x, out, stride)

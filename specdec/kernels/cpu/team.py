@@ -1,0 +1,80 @@
+"""Runs one kernel on all cores, with the GIL released from its start to its end.
+
+Every thread runs the whole kernel, a series of stages, and draws tasks from one numbered queue.
+A task starts when all earlier stages are done. So any number of threads can finish the job, and a
+core that is slow, or busy with the browser, just takes fewer tasks.
+
+Numba's own thread pools are not used: one does not survive a fork, another is not thread-safe,
+and both wait for their slowest thread at every stage.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import kernel
+from .vectors import address, give_way, increment, peek
+
+MAX_THREADS = 16  # a pass is bound by memory long before this
+_ISSUED, _DONE = 0, 16  # in `shared`, on separate cache lines
+_TICKET, _STAGE_START, _WORKING = 0, 1, 2  # in `own`
+_SPINS = 2000  # about a microsecond
+
+
+class Worker(NamedTuple):
+    number: int
+    team_size: int
+    shared: np.ndarray
+    own: np.ndarray
+
+
+def run(job: Callable[..., None], threads: int, *args: Any) -> None:
+    """Call `job(worker, *args)` on this thread and `threads - 1` others, until its work is done."""
+    board = np.zeros((threads + 1, 2 * _DONE), np.int64)
+    board[:threads, _TICKET] = -1
+    first, *helpers = (Worker(n, threads, board[-1], board[n]) for n in range(threads))
+    for helper in helpers:
+        _pool(os.getpid()).submit(job, helper, *args)
+    job(first, *args)
+
+
+@functools.cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """One for each process: a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(MAX_THREADS - 1, thread_name_prefix="specdec-kernel")
+
+
+@kernel
+def take_task(worker: Worker, tasks: int) -> bool:
+    """Finish the task in hand and take another in this stage of `tasks`; False if none is left."""
+    own = worker.own
+    if own[_WORKING]:
+        increment(address(worker.shared, _DONE))
+    if own[_WORKING] or own[_TICKET] < 0:
+        own[_TICKET] = increment(address(worker.shared, _ISSUED))
+    own[_WORKING] = task(worker) < tasks
+    if not own[_WORKING]:
+        own[_STAGE_START] += tasks
+        return False
+    await_earlier_stages(worker)
+    return True
+
+
+@kernel
+def task(worker: Worker) -> int:
+    """The number, within its stage, of the task in hand."""
+    return worker.own[_TICKET] - worker.own[_STAGE_START]
+
+
+@kernel
+def await_earlier_stages(worker: Worker) -> None:
+    """A job ends with this, so that its results are whole when `run` returns."""
+    spins = 0
+    while peek(address(worker.shared, _DONE)) < worker.own[_STAGE_START]:
+        spins += 1
+        if spins > _SPINS:
+            give_way()

@@ -1,0 +1,117 @@
+"""One prompt and its settings, checked, and the lanes that decode it."""
+
+import secrets
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import replace
+from time import perf_counter
+
+from .core.interfaces import Runner
+from .core.loop import decode
+from .core.progress import Progress
+from .core.sampling import Sampler
+from .core.text import TextStream
+from .core.verifiers import VERIFIERS
+from .drafters.model import ModelDrafter
+from .drafters.planner import UNTIMED_GAMMA, AutoGamma, FixedGamma, Planner
+from .errors import SpecdecError
+from .events import Report, Step, quiet
+from .loaded_pair import LoadedPair
+from .prompts import Prompt, encode
+from .runners.model import Model
+from .settings import Settings
+
+Lane = Generator[Step, None, None]
+
+
+class Request:
+    def __init__(self, pair: LoadedPair, prompt: Prompt, settings: Settings) -> None:
+        self.pair = pair
+        self.settings = settings
+        self.method: str = settings.method
+        if self.method == "auto":
+            self.method = "chain" if pair.draft else "baseline"
+        if self.method == "chain" and not pair.draft:
+            raise SpecdecError("A chain needs a draft model. Load one, or use method baseline.")
+        self.prompt = encode(prompt, pair.tokenizer, settings.chat, pair.target.vocab_size)
+        self.limit = min(settings.max_new_tokens, pair.target.context - len(self.prompt))
+        if self.limit < 1:
+            raise SpecdecError(
+                f"The prompt has {len(self.prompt):,} tokens, but this model reads "
+                f"{pair.target.context:,}, with its answer. Shorten it or pick another pair."
+            )
+        if settings.stop and pair.tokenizer is None:
+            raise SpecdecError("stop needs a tokenizer. Load the model with one.")
+        self.verifier = VERIFIERS[settings.verifier]
+        self.sampler = Sampler(
+            secrets.randbelow(2**31) if settings.seed is None else settings.seed,
+            settings.temperature,
+            settings.top_k,
+            settings.top_p,
+            settings.repetition_penalty,
+        )
+
+    def lanes(self, methods: Sequence[str], report: Report = quiet) -> list[Lane]:
+        """A stream for each method. The target reads the prompt once, and each is charged for it."""
+        drafters = [self._drafter(report) if name == "chain" else (None, 0.0) for name in methods]
+        first = self._runner(self.pair.target)
+        seconds = self._read_prompt(self.pair.target, first.prefill, report)
+        targets = [first, *(first.fork() for _ in methods[1:])]
+        return [
+            self._lane(target, drafter, seconds + own_seconds)
+            for target, (drafter, own_seconds) in zip(targets, drafters, strict=True)
+        ]
+
+    def _lane(self, target: Runner, drafter: ModelDrafter | None, prefill_seconds: float) -> Lane:
+        pair, settings = self.pair, self.settings
+        eos = pair.eos if settings.eos_token_id is None else settings.eos_token_id
+        backend = None if pair.tokenizer is None else pair.tokenizer.backend_tokenizer
+        row = Progress(self.prompt, self.limit, eos, self.sampler, TextStream(backend, settings.stop))
+        for steps in decode(target, drafter, self.verifier.verify, [row], prefill_seconds):
+            if row.finish_reason == "length" and self.limit < settings.max_new_tokens:
+                note = f"The text ends here: the target reads only {pair.target.context:,} tokens."
+                steps[0] = replace(steps[0], notes=(*steps[0].notes, note))
+            yield steps[0]
+
+    def _drafter(self, report: Report) -> tuple[ModelDrafter, float]:
+        """A drafter that has read the prompt, and the seconds that took."""
+        draft = self.pair.draft
+        assert draft is not None
+        drafter = ModelDrafter(
+            self._runner(draft.model),
+            draft.model.context,
+            draft.vocabulary,
+            self._planner(report),
+            self.verifier.draft_noise,
+        )
+        if len(self.prompt) > draft.model.context:
+            return drafter, 0.0
+        return drafter, self._read_prompt(draft.model, drafter.prefill, report)
+
+    def _planner(self, report: Report) -> Planner:
+        if self.settings.gamma != "auto":
+            return FixedGamma(self.settings.gamma)
+        if not self.verifier.fixes_text(self.sampler):
+            return FixedGamma(UNTIMED_GAMMA)
+        return AutoGamma(self.pair.costs(report))
+
+    def _runner(self, model: Model) -> Runner:
+        capacity = min(len(self.prompt) + self.limit, model.context)
+        try:
+            return model.runner(1, capacity)
+        except MemoryError:
+            raise SpecdecError(
+                f"There is no memory for a cache of {capacity:,} tokens. Lower max_new_tokens."
+            ) from None
+
+    def _read_prompt(
+        self, model: Model, prefill: Callable[[Mapping[int, Sequence[int]]], None], report: Report
+    ) -> float:
+        """Read all but the last token, the first round's root. Returns the seconds it took."""
+        tokens, seconds = self.prompt[:-1], 0.0
+        chunks = -(-len(tokens) // model.prefill_chunk)
+        for chunk in range(chunks):
+            report("Reading the prompt", chunk / chunks)
+            started = perf_counter()
+            prefill({0: tokens[len(tokens) * chunk // chunks : len(tokens) * (chunk + 1) // chunks]})
+            seconds += perf_counter() - started
+        return seconds

@@ -1,0 +1,1 @@
+"""Models behind the Runner protocol, and how they are loaded."""

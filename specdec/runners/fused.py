@@ -1,0 +1,88 @@
+"""The fused runner: the Llama family on our own CPU kernels."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..core.tree import Tree
+from ..kernels.cpu import attention
+from ..kernels.cpu.forward import Layout, Network, forward
+from ..kernels.cpu.isa import TILE_ROWS
+from ..kernels.cpu.packing import Matrices
+from ..kernels.cpu.team import MAX_THREADS
+from .model import context_length
+from .slots import HIDDEN, Slots
+
+
+class FusedModel:
+    prefill_chunk = 8 * TILE_ROWS  # far past where memory limits a pass, yet the inputs stay cached
+
+    def __init__(self, network: Network, config: Any) -> None:
+        self.network = network
+        self.vocab_size: int = config.vocab_size
+        self.context = context_length(config)
+        packed = {id(part): part.panels.nbytes for part in network if isinstance(part, Matrices)}
+        self.weight_bytes = sum(packed.values())
+
+    def runner(self, rows: int, capacity: int) -> "FusedRunner":
+        return FusedRunner(self, rows, capacity)
+
+
+class FusedRunner:
+    def __init__(self, model: FusedModel, rows: int, capacity: int) -> None:
+        net = model.network
+        kind = np.float32 if net.qkv.panels.dtype == np.float32 else np.uint16
+        self._model = model
+        self._capacity = capacity
+        self._threads = min(torch.get_num_threads(), MAX_THREADS)
+        self._slots = [Slots() for _ in range(rows)]
+        self._cache = attention.allocate(
+            rows, len(net.windows), net.kv_heads, capacity, 2 * len(net.frequencies), kind
+        )
+
+    def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
+        for row, tokens in prompts.items():
+            self._pass({row: Tree.chain(tokens)}, logits=False)
+            self._slots[row].commit(len(tokens))
+
+    def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
+        return self._pass(trees, logits=True)
+
+    def commit(self, paths: Mapping[int, Sequence[int]]) -> None:
+        for row, path in paths.items():
+            start = self._slots[row].committed
+            for depth, node in enumerate(path):
+                if node != depth:
+                    attention.move(self._cache, row, start + node, start + depth)
+            self._slots[row].commit(len(path))
+
+    def fork(self) -> "FusedRunner":
+        twin = FusedRunner(self._model, len(self._slots), self._capacity)
+        twin._slots = copy.deepcopy(self._slots)
+        attention.copy(self._cache, twin._cache, max(slots.used for slots in self._slots))
+        return twin
+
+    def _pass(self, trees: Mapping[int, Tree], logits: bool) -> dict[int, np.ndarray]:
+        tokens: list[int] = []
+        spans, placed = [], []
+        for row, tree in trees.items():
+            slots = self._slots[row]
+            if slots.committed + len(tree) > self._capacity:  # the kernels check no bounds
+                raise IndexError(f"The cache holds only {self._capacity} tokens.")
+            unread = tree.tokens[slots.tentative :]
+            spans.append((row, len(tokens), len(unread), slots.used))
+            placed.append(slots.place(tree))
+            tokens += unread
+            slots.tentative = len(tree)
+
+        distances = np.full((len(tokens), max(d.shape[1] for _, d in placed)), HIDDEN, np.int32)
+        for (_, first, count, _), (_, own) in zip(spans, placed, strict=True):
+            distances[first : first + count, : own.shape[1]] = own
+        positions = np.concatenate([own for own, _ in placed])
+        layout = Layout(positions, np.array(spans, np.int64), distances)
+        model = self._model
+        out = forward(model.network, self._cache, np.array(tokens), layout, self._threads, logits)
+        return {row: out[first : first + n, : model.vocab_size] for row, first, n, _ in spans}

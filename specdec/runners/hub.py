@@ -1,0 +1,51 @@
+"""Downloads from the Hugging Face Hub, with progress and with errors that say what to do."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+from tqdm import tqdm
+
+from ..errors import SpecdecError, first_line
+from ..events import Report
+
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
+WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")  # the first kind that a model has
+
+
+def download(repo: str, patterns: list[str], report: Report) -> Path:
+    """The folder that holds these files of a repo. Without a network, what was fetched before."""
+
+    class Progress(tqdm):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            # The hub also counts files, and the same bytes a second time as they cross the network.
+            self.counts_written_bytes = str(kwargs.get("desc")).startswith("Reconstructing")
+            super().__init__(*args, **{**kwargs, "file": io.StringIO(), "disable": False})
+
+        def update(self, n: float | None = 1) -> None:
+            super().update(n)
+            if self.counts_written_bytes and self.total:
+                report(f"Downloading {repo} ({self.total / 1e9:.1f} GB)", self.n / self.total)
+
+    try:
+        folder = snapshot_download(
+            repo, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=Progress
+        )
+    except GatedRepoError:
+        raise SpecdecError(
+            f"{repo} is gated. Ask for access at https://huggingface.co/{repo}, then log in with "
+            "`hf auth login` or set HF_TOKEN."
+        ) from None
+    except (RepositoryNotFoundError, HFValidationError):
+        raise SpecdecError(
+            f"{repo!r} is neither a folder nor a model on the Hugging Face Hub. Check the "
+            "spelling; for a private model, log in with `hf auth login`."
+        ) from None
+    except Exception as error:  # the network's, the disk's or the hub's: they share no base
+        raise SpecdecError(
+            f"Could not download {repo}. Check its name, the network and the free disk space. "
+            f"({first_line(error)})"
+        ) from error
+    return Path(folder)

@@ -1,0 +1,69 @@
+"""Carries out a plan: weights into memory, and a first pass to warm up."""
+
+import copy
+import itertools
+from typing import Any
+
+import torch
+import transformers
+
+from ..core.tree import Tree
+from ..errors import SpecdecError
+from ..events import Report
+from .model import Model, ModelInfo
+from .reference import ReferenceModel
+from .source import Source
+
+
+def load(source: Source, info: ModelInfo, report: Report) -> Model:
+    try:
+        if info.runner == "fused":
+            model = _load_fused(source, info, report)
+            report("Warming up; the first start also compiles the kernels", None)
+        else:
+            model = ReferenceModel(_load_module(source, info))
+            report("Warming up", None)
+        model.runner(rows=1, capacity=1).extend({0: Tree.chain([0])})
+    except (MemoryError, torch.OutOfMemoryError):
+        raise SpecdecError(
+            f"{info.device} ran out of memory while loading {source.name}. Pick a smaller pair."
+        ) from None
+    return model
+
+
+def _load_fused(source: Source, info: ModelInfo, report: Report) -> Model:
+    from . import fused, llama  # they import Numba
+
+    dtype = getattr(torch, info.quantize or info.dtype)
+    network = llama.pack(source, dtype, lambda done: report(f"Loading {source.name}", done))
+    return fused.FusedModel(network, source.config)
+
+
+def _load_module(source: Source, info: ModelInfo) -> Any:
+    dtype = getattr(torch, info.dtype)
+    if source.module is not None:
+        return _borrow(source.module, torch.device(info.device), dtype)
+    options: dict[str, Any] = {"dtype": dtype}
+    if info.quantize:
+        options["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_8bit=info.quantize == "8bit",
+            load_in_4bit=info.quantize == "4bit",
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_compute_dtype=dtype,
+        )
+    if info.quantize or info.device != "cpu":
+        options["device_map"] = info.device
+    return source.load_module(**options)
+
+
+def _borrow(module: Any, device: torch.device, dtype: torch.dtype) -> Any:
+    """The caller's model as we need it, in a copy if that would change it."""
+    in_place = module.device.type == device.type and device.index in (None, module.device.index)
+    if not in_place or module.dtype != dtype:
+        module = copy.deepcopy(module).to(device).eval()
+        for parameter in module.parameters():  # not buffers: RoPE's frequencies stay in float32
+            parameter.data = parameter.data.to(dtype)
+    elif module.training:
+        shared = {id(t): t for t in itertools.chain(module.parameters(), module.buffers())}
+        module = copy.deepcopy(module, shared).eval()
+    return module

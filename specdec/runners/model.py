@@ -1,0 +1,53 @@
+"""Loaded weights, from which any number of Runners are made."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ..core.interfaces import Runner
+
+UNLIMITED = 2**30
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """How a model is run, and why."""
+
+    name: str
+    runner: str
+    reason: str
+    device: str
+    dtype: str
+    quantize: str | None = None
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether a position's best token is the same however many tokens share its pass."""
+        return self.runner == "fused" or (self.dtype == "float32" and not self.quantize)
+
+    def __str__(self) -> str:
+        weights = self.quantize or self.dtype
+        return f"{self.name}: {weights} on {self.device}, {self.runner} runner ({self.reason})"
+
+
+class Model(Protocol):
+    vocab_size: int
+    context: int  # positions it can read
+    prefill_chunk: int  # tokens worth reading in one pass
+    weight_bytes: int
+
+    def runner(self, rows: int, capacity: int) -> Runner:
+        """An empty cache for so many texts of so many tokens, tentative ones included."""
+
+
+def context_length(config: Any) -> int:
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":  # past this, a token depends on the rest of its pass
+        return rope["original_max_position_embeddings"]
+    return getattr(config, "max_position_embeddings", None) or UNLIMITED
+
+
+def layer_windows(config: Any) -> list[int]:
+    """For each layer, a token sees fewer positions back than this."""
+    window = getattr(config, "sliding_window", None) or UNLIMITED
+    kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * config.num_hidden_layers
+    return [window if kind == "sliding_attention" else UNLIMITED for kind in kinds]

@@ -1,0 +1,113 @@
+"""The reference runner: any causal LM, through transformers, on any device."""
+
+import copy
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import DynamicCache
+
+from ..core.tree import Tree
+from ..errors import SpecdecError
+from .model import context_length, layer_windows
+from .slots import Slots
+
+
+def cache_argument(module: Any) -> str:
+    """Its name changed during transformers 5, and **kwargs swallows the wrong one. "" for none."""
+    return next((name for name in ("cache", "past_key_values") if _takes(module, name)), "")
+
+
+def _takes(module: Any, argument: str) -> bool:
+    # A subclass that wraps forward(*args, **kwargs) takes what its parents take.
+    forwards = (vars(kind)["forward"] for kind in type(module).__mro__ if "forward" in vars(kind))
+    return any(argument in inspect.signature(forward).parameters for forward in forwards)
+
+
+class ReferenceModel:
+    prefill_chunk = 512
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+        self.config = module.config.get_text_config()
+        self.vocab_size: int = self.config.vocab_size
+        self.context = context_length(self.config)
+        self.weight_bytes: int = module.get_memory_footprint()
+        self.cache_argument = cache_argument(module)
+        self.last_logits_only = {"logits_to_keep": 1} if _takes(module, "logits_to_keep") else {}
+
+    def runner(self, rows: int, capacity: int) -> "ReferenceRunner":
+        # Given no config, a cache keeps every position, even behind a sliding window, so it can
+        # always be rolled back. The model's own mask applies the window.
+        return ReferenceRunner(self, [(DynamicCache(), Slots()) for _ in range(rows)])
+
+
+class ReferenceRunner:
+    """Each row has a cache of transformers' own, and a pass to itself."""
+
+    def __init__(self, model: ReferenceModel, rows: list[tuple[Any, Slots]]) -> None:
+        self._model = model
+        self._rows = rows
+
+    def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
+        for row, tokens in prompts.items():
+            cache, slots = self._rows[row]
+            self._forward(cache, tokens, **self._model.last_logits_only)
+            slots.commit(len(tokens))
+
+    def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
+        logits = {}
+        for row, tree in trees.items():
+            cache, slots = self._rows[row]
+            layout = {} if tree.is_chain else self._tree_layout(tree, slots)
+            logits[row] = self._forward(cache, tree.tokens[slots.tentative :], **layout)
+            slots.tentative = len(tree)
+            if {layer.get_seq_length() for layer in cache.layers} != {slots.used}:
+                raise SpecdecError(
+                    f"{self._model.config.model_type} keeps a state outside its KV cache, which "
+                    "cannot be rolled back. Pick a model with plain attention."
+                )
+        return logits
+
+    @torch.inference_mode()
+    def commit(self, paths: Mapping[int, Sequence[int]]) -> None:
+        for row, path in paths.items():
+            cache, slots = self._rows[row]
+            keep: Any = slice(slots.committed + len(path))
+            if list(path) != list(range(len(path))):
+                keep = [*range(slots.committed), *(slots.committed + node for node in path)]
+            for layer in cache.layers:
+                layer.keys, layer.values = layer.keys[..., keep, :], layer.values[..., keep, :]
+            slots.commit(len(path))
+
+    @torch.inference_mode()
+    def fork(self) -> "ReferenceRunner":
+        return ReferenceRunner(self._model, copy.deepcopy(self._rows))
+
+    @torch.inference_mode()
+    def _forward(self, cache: Any, tokens: Sequence[int], **extra: Any) -> np.ndarray:
+        module = self._model.module
+        ids = torch.tensor([tokens], device=module.device)
+        output = module(input_ids=ids, use_cache=True, **{self._model.cache_argument: cache}, **extra)
+        return output.logits[0].float().cpu().numpy()  # waits for the device, so times are true
+
+    def _tree_layout(self, tree: Tree, slots: Slots) -> dict[str, Any]:
+        module, config = self._model.module, self._model.config
+        if not module.is_backend_compatible():
+            raise ValueError(f"{type(module).__name__} builds its own masks, and takes no tree.")
+        positions, distances = slots.place(tree)
+
+        def mask(window: int) -> torch.Tensor:
+            # Additive, and with the window applied: transformers uses a 4D mask just as it is.
+            hidden = torch.from_numpy(distances >= window)[None, None]
+            return (hidden * torch.finfo(module.dtype).min).to(module.device, module.dtype)
+
+        windows = layer_windows(config)
+        masks: Any = mask(windows[0])
+        if len(set(windows)) > 1:
+            by_kind = dict(zip(config.layer_types, windows, strict=True))
+            masks = {kind: mask(window) for kind, window in by_kind.items()}
+        position_ids = torch.from_numpy(positions).to(module.device, torch.long)[None]
+        return {"attention_mask": masks, "position_ids": position_ids}

@@ -1,0 +1,39 @@
+"""Which cache slot holds which token: the text first, then the tentative tree, node by node."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.tree import Tree
+
+HIDDEN = np.iinfo(np.int32).max
+
+
+@dataclass
+class Slots:
+    """One row's part of a cache."""
+
+    committed: int = 0
+    tentative: int = 0  # nodes of the current tree that have been read
+
+    @property
+    def used(self) -> int:
+        return self.committed + self.tentative
+
+    def place(self, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+        """The unread nodes' positions, and how far back each slot lies from each: [nodes, slots].
+
+        A slot on another branch, or later on the same, is HIDDEN.
+        """
+        lineage = np.eye(len(tree), dtype=bool)
+        for node in range(1, len(tree)):
+            lineage[node] |= lineage[tree.parents[node]]
+        positions = self.committed + lineage.sum(1, dtype=np.int32) - 1
+        of_slots = np.concatenate([np.arange(self.committed, dtype=np.int32), positions])
+        distances = positions[self.tentative :, None] - of_slots
+        distances[:, self.committed :][~lineage[self.tentative :]] = HIDDEN
+        return positions[self.tentative :], distances
+
+    def commit(self, nodes: int) -> None:
+        self.committed += nodes
+        self.tentative = 0

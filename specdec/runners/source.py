@@ -1,0 +1,144 @@
+"""A model as the user names it: a hub id, a folder or a loaded transformers model.
+
+Its config and tokenizer are read first, so that it can be refused before its weights are fetched.
+"""
+
+import contextlib
+import copy
+import functools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import safe_open
+
+from ..errors import SpecdecError, first_line
+from ..events import Report
+from . import hub
+
+_TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model")
+
+
+class Source:
+    def __init__(self, given: Any, report: Report) -> None:
+        self._report = report
+        self.module: Any = None
+        if isinstance(given, transformers.PreTrainedModel):
+            self.module, self.config = given, given.config
+            self._origin = given.name_or_path
+            self.name = self._origin or type(given).__name__
+        elif isinstance(given, str | os.PathLike) and str(given):
+            self.name = self._origin = str(given)
+            if not (self.folder / "config.json").exists():
+                raise SpecdecError(f"{self.name} has no config.json, so it is not a model.")
+            with self.reading("config"):
+                self.config = transformers.AutoConfig.from_pretrained(
+                    self.folder, trust_remote_code=False
+                )
+        else:
+            raise SpecdecError(
+                f"A model is a hub id, a folder or a transformers model, not {given!r:.60}."
+            )
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        return locate(self._origin, self._report)
+
+    @functools.cached_property
+    def skeleton(self) -> Any:
+        """The model without its weights."""
+        if type(self.config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+            raise SpecdecError(f"{self.name} ({self.config.model_type}) is not a causal LM.")
+        with self.reading("config"), torch.device("meta"):
+            return transformers.AutoModelForCausalLM.from_config(copy.deepcopy(self.config))
+
+    @functools.cached_property
+    def parameters(self) -> int:
+        return sum(tensor.numel() for tensor in self.skeleton.parameters())
+
+    @property
+    def stored_dtype(self) -> str:
+        dtype = self.module.dtype if self.module is not None else self.config.dtype
+        return str(dtype or "float32").removeprefix("torch.")
+
+    def tokenizer(self) -> Any:
+        """None for a bare model."""
+        if not self._origin or not any((self.folder / name).exists() for name in _TOKENIZER_FILES):
+            return None
+        with self.reading("tokenizer"):
+            return transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
+
+    def eos_token_ids(self) -> tuple[int, ...]:
+        defaults = getattr(self.module, "generation_config", self.config)
+        if self.module is None and (self.folder / "generation_config.json").exists():
+            with self.reading("generation config"):
+                defaults = transformers.GenerationConfig.from_pretrained(self.folder)
+        ids = getattr(defaults, "eos_token_id", None)
+        return (ids,) if isinstance(ids, int) else tuple(ids or ())
+
+    def fetch_weights(self) -> list[Path]:
+        for pattern in hub.WEIGHT_FILES:
+            if not _as_folder(self._origin):
+                self.folder = hub.download(self._origin, [*hub.SMALL_FILES, pattern], self._report)
+            if files := sorted(self.folder.glob(pattern)):
+                return files
+        raise SpecdecError(f"{self.name} has no weights: no model.safetensors was found.")
+
+    def load_module(self, **options: Any) -> Any:
+        self.fetch_weights()
+        self._report(f"Loading {self.name}", None)
+        with self.reading("weights"):
+            module, found = transformers.AutoModelForCausalLM.from_pretrained(
+                self.folder, trust_remote_code=False, output_loading_info=True, **options
+            )
+        if found["missing_keys"]:  # transformers would fill them with random numbers
+            raise SpecdecError(
+                f"The weights of {self.name} lack {min(found['missing_keys'])}. "
+                "Download or save the model again."
+            )
+        return module
+
+    def tensors(self) -> dict[str, Callable[[], torch.Tensor]]:
+        """A reader for each weight. Files are mapped only while one tensor of theirs is in use."""
+        module = self.module
+        if module is None:
+            files = self.fetch_weights()
+            if files[0].suffix == ".safetensors":
+                with self.reading("weights"):
+                    return {
+                        name: functools.partial(_read_tensor, file, name)
+                        for file in files
+                        for name in safe_open(file, "pt").keys()  # noqa: SIM118, not a dict
+                    }
+            module = self.load_module(dtype="auto")
+        return {name: tensor.cpu for name, tensor in module.state_dict().items()}
+
+    @contextlib.contextmanager
+    def reading(self, part: str) -> Iterator[None]:
+        """Turns whatever a damaged or foreign file raises into a refusal."""
+        try:
+            yield
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:
+            raise SpecdecError(
+                f"Could not read the {part} of {self.name}: {first_line(error)}"
+            ) from error
+
+
+def locate(name: str, report: Report) -> Path:
+    """The folder with a model's or a tokenizer's small files."""
+    return _as_folder(name) or hub.download(name, hub.SMALL_FILES, report)
+
+
+def _as_folder(name: str) -> Path | None:
+    path = os.path.expanduser(name)
+    return Path(path) if os.path.isdir(path) else None
+
+
+def _read_tensor(file: Path, name: str) -> torch.Tensor:
+    with safe_open(file, "pt") as tensors:
+        return tensors.get_tensor(name)

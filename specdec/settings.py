@@ -1,0 +1,120 @@
+"""Every setting, declared once. The API, the command line and the page all read them from here."""
+
+import difflib
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from .errors import SpecdecError
+
+MAX_GAMMA = 16
+
+
+@dataclass(frozen=True)
+class Slider:
+    """The part of a setting's range that the page offers."""
+
+    low: float
+    high: float
+    step: float
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return value if value is None or isinstance(value, list | tuple | set) else [value]
+
+
+Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Self = TypeVar("Self", bound="Checked")
+
+
+class Checked(BaseModel):
+    """Values that are checked once and then frozen. A field's description says what it allows."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls: type[Self], values: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise SpecdecError(cls._explain(str(error.errors()[0]["loc"][0]), values)) from None
+
+    @classmethod
+    def _explain(cls, name: str, values: dict[str, Any]) -> str:
+        if name not in cls.model_fields:
+            near = difflib.get_close_matches(name, cls.model_fields, n=1)
+            hint = f"Did you mean {near[0]}?" if near else f"Use {', '.join(cls.model_fields)}."
+            return f"There is no setting called {name}. {hint}"
+        problem = f"cannot be {values[name]!r:.60}" if name in values else "is missing"
+        return f"{name} {problem}. {cls.model_fields[name].description}"
+
+
+class Settings(Checked):
+    """How one text is generated."""
+
+    method: Literal["auto", "baseline", "chain"] = Field(
+        default="auto",
+        description="baseline (the target alone), chain, or auto: a chain if there is a draft.",
+    )
+    gamma: Annotated[
+        Annotated[Whole, Field(ge=1, le=MAX_GAMMA)] | Literal["auto"], Slider(1, MAX_GAMMA, 1)
+    ] = Field(default="auto", description=f"Drafts a round: 1 to {MAX_GAMMA}, or auto.")
+    verifier: Literal["coupled", "rejection"] = Field(
+        default="coupled",
+        description="coupled gives the baseline's very text; rejection is the papers' p/q test.",
+    )
+    temperature: Annotated[Number, Slider(0, 2, 0.05)] = Field(
+        default=0.0, ge=0, description="0 or more; 0 is greedy."
+    )
+    top_k: Annotated[Whole, Slider(0, 200, 1)] = Field(
+        default=0, ge=0, description="Sample among this many likeliest tokens; 0 keeps all."
+    )
+    top_p: Annotated[Number, Slider(0, 1, 0.01)] = Field(
+        default=1.0, ge=0, le=1, description="Sample within this much probability, from 0 to 1."
+    )
+    repetition_penalty: Annotated[Number, Slider(1, 2, 0.05)] = Field(
+        default=1.0, gt=0, description="More than 0; above 1 it discourages repeats."
+    )
+    seed: Whole | None = Field(
+        default=None, ge=0, lt=2**64, description="A whole number from 0; left out, one is drawn."
+    )
+    max_new_tokens: Annotated[Whole, Slider(1, 1024, 1)] = Field(
+        default=128, ge=1, description="The most tokens to generate, at least 1."
+    )
+    stop: Annotated[
+        tuple[Annotated[str, Field(min_length=1)], ...],
+        BeforeValidator(lambda value: _listed(value) or ()),
+    ] = Field(default=(), description="Non-empty strings; the text ends before the first one.")
+    eos_token_id: Annotated[
+        tuple[Annotated[Whole, Field(ge=0)], ...] | None, BeforeValidator(_listed)
+    ] = Field(default=None, description="Token ids that end the text; left out, the model's own.")
+    chat: bool = Field(
+        default=True, description="Whether a string goes through the model's chat template."
+    )
+
+
+class LoadOptions(Checked):
+    """How a pair of models is loaded."""
+
+    device: str = Field(default="auto", description="auto, cpu, mps, cuda or cuda:N.")
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = Field(
+        default="auto", description="auto, float32, bfloat16 or float16."
+    )
+    runner: Literal["auto", "fused", "reference"] = Field(
+        default="auto", description="fused (our kernels), reference (transformers) or auto."
+    )
+    quantize: Literal["8bit", "4bit"] | None = Field(
+        default=None, description="8bit or 4bit quantises the target with bitsandbytes."
+    )
+    draft_quantize: Literal["auto"] | None = Field(
+        default="auto",
+        description="auto rounds the draft to int8 on the fused runner; None leaves it as it is.",
+    )
