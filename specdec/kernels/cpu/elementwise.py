@@ -7,6 +7,7 @@ from .jit import kernel
 F = np.float32
 _LOG2_E, _LN2_HIGH, _LN2_LOW = F(1.4426950408889634), F(0.693359375), F(-2.1219444005e-4)
 _ROUNDER = F(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
+_ROUNDER_BITS = _ROUNDER.view(np.int32)
 _TAYLOR = tuple(F(1 / n) for n in (720, 120, 24, 6, 2, 1, 1))
 
 
@@ -15,13 +16,18 @@ def exp(x: F) -> F:
     """e^x within two float32 roundings. Unlike libm's, it vectorises."""
     x = F(-87) if x < F(-87) else x
     x = F(87) if x > F(87) else x
-    shifted = F(x * _LOG2_E + _ROUNDER)
-    n = shifted - _ROUNDER
-    rest = x - n * _LN2_HIGH - n * _LN2_LOW
+    n = nearest_int(x * _LOG2_E)
+    rest = x - F(n) * _LN2_HIGH - F(n) * _LN2_LOW
     series = F(1 / 5040)
     for coefficient in _TAYLOR:
         series = series * rest + coefficient
-    return series * np.int32((shifted.view(np.int32) + 127) << 23).view(F)
+    return series * np.int32((n + 127) << 23).view(F)
+
+
+@kernel
+def nearest_int(x: F) -> np.int32:
+    """For magnitudes below 2^22."""
+    return np.int32(F(x + _ROUNDER).view(np.int32) - _ROUNDER_BITS)
 
 
 @kernel

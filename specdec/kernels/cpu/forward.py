@@ -10,7 +10,7 @@ from .elementwise import gated_silu, rms_norm, rotate
 from .isa import TILE_ROWS
 from .jit import entry_point, kernel
 from .matmul import linear
-from .packing import Matrices, input_buffer, read_rows
+from .packing import Matrices, Staging, read_rows, staging
 from .team import Worker, await_earlier_stages, take_task, task
 from .tiles import share, tile_count
 
@@ -54,7 +54,7 @@ class _Activations(NamedTuple):
     logits: np.ndarray
     cos: np.ndarray
     sin: np.ndarray
-    staged: np.ndarray
+    staged: Staging
     room: np.ndarray
     places: np.ndarray
 
@@ -81,7 +81,7 @@ def forward(
         logits=rows_of(net.head.scale.shape[1], count if logits else 0),
         cos=(np.cos(angles) * net.rope_gain).astype(np.float32),
         sin=(np.sin(angles) * net.rope_gain).astype(np.float32),
-        staged=input_buffer(net.qkv, count, max(hidden, attended, net.intermediate)),
+        staged=staging(net.qkv, count, max(hidden, attended, net.intermediate)),
         room=attention.scratch(cache, threads, layout.distances.shape[1]),
         places=np.empty((threads, TILE_ROWS, 2), np.int64),
     )

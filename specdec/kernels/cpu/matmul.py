@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .elementwise import bf16_bits
+from .elementwise import F, bf16_bits, nearest_int
 from .isa import COLUMNS, DEAL, RUN
 from .jit import kernel
-from .packing import Matrices
+from .packing import Matrices, Staging
 from .team import Worker, take_task, task
 from .tiles import Walk, share, tile, tile_count
 from .vectors import address
@@ -20,15 +20,15 @@ def linear(
     matrices: Matrices,
     layer: int,
     x: np.ndarray,  # [rows, inputs]
-    staged: np.ndarray,  # scratch, from packing.input_buffer
+    staging: Staging,
     y: np.ndarray,  # [rows, at least the padded outputs]
 ) -> None:
     panels = matrices.panels[layer]
-    rows, tiles = len(x), tile_count(len(x))
+    rows, tiles, staged = len(x), tile_count(len(x)), staging.inputs
     padded = panels.shape[2] * DEAL * 4 // staged.itemsize
     while take_task(worker, tiles):
         first, height = share(rows, tiles, task(worker))
-        _interleave(x[first : first + height], padded, staged[first * padded :])
+        _stage(x[first : first + height], padded, staged[first * padded :], staging.scale[first:])
 
     tasks = min(panels.shape[1], _TASKS_A_THREAD * worker.team_size)
     while take_task(worker, tasks):
@@ -38,13 +38,13 @@ def linear(
         start, end = first * COLUMNS, (first + count) * COLUMNS
         scale, bias = matrices.scale[layer][start:end], matrices.bias[layer][start:end]
         for row in range(rows):
-            out = y[row][start:end]
+            out, unit = y[row][start:end], staging.scale[row]
             for i in range(len(out)):
-                out[i] = out[i] * scale[i] + bias[i]
+                out[i] = out[i] * unit * scale[i] + bias[i]
 
 
 @kernel
-def _interleave(x: np.ndarray, padded: int, staged: np.ndarray) -> None:
+def _stage(x: np.ndarray, padded: int, staged: np.ndarray, scale: np.ndarray) -> None:
     """A tile's inputs as [depth, rows], so that the inner loop reads them in one stream."""
     rows, inputs = x.shape
     out = address(staged, 0)
@@ -52,12 +52,29 @@ def _interleave(x: np.ndarray, padded: int, staged: np.ndarray) -> None:
         out[i] = 0
     for row in range(rows):
         source = address(x, row * inputs)
-        if staged.itemsize == 2:
+        if staged.itemsize == 4:
+            for k in range(inputs):
+                out[k * rows + row] = source[k]
+        elif isinstance(out[0], np.uint16):
             for k in range(inputs):
                 out[2 * (k // 2 * rows + row) + k % 2] = bf16_bits(source[k])
         else:
+            scale[row] = _int16_scale(x[row])
+            gain = F(1) / scale[row]
             for k in range(inputs):
-                out[k * rows + row] = source[k]
+                out[2 * (k // 2 * rows + row) + k % 2] = nearest_int(source[k] * gain)
+
+
+@kernel
+def _int16_scale(x: np.ndarray) -> F:
+    """The finest unit at which the inputs fit in int16, and their products with int8 in int32."""
+    top = np.int32(0)
+    for k in range(len(x)):  # magnitudes order as their bits do, and integers vectorise
+        top = np.int32(max(top, np.int32(F(abs(x[k])).view(np.int32))))
+    gain, total = F(32767) / max(np.int32(top).view(F), F(1e-20)), 0
+    for k in range(len(x)):
+        total += abs(nearest_int(x[k] * gain))
+    return F(max(1.0, 128 * total / 2**31) / gain)
 
 
 @kernel

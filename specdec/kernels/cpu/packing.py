@@ -11,8 +11,9 @@ _CACHE_LINE = 64
 _FORMATS: dict[torch.dtype, type] = {
     torch.float32: np.float32,
     torch.bfloat16: np.uint32 if ISA.bf16_dot else np.uint16,
-    torch.int8: np.int8,
+    torch.int8: np.int16,
 }
+_PAIRED_INPUTS: dict[type, type] = {np.uint32: np.uint16, np.int16: np.int16}
 
 
 class Matrices(NamedTuple):
@@ -21,6 +22,13 @@ class Matrices(NamedTuple):
     panels: np.ndarray  # [layers, STREAMS, panels, deals, RUN, COLUMNS]; formats: see vectors.py
     scale: np.ndarray  # [layers, outputs]
     bias: np.ndarray  # [layers, outputs]
+
+
+class Staging(NamedTuple):
+    """Inputs in the type and order that the weights are multiplied by."""
+
+    inputs: np.ndarray
+    scale: np.ndarray  # [rows]: what one unit of an int16 input is worth; otherwise 1
 
 
 def panel_count(outputs: int) -> int:
@@ -50,18 +58,19 @@ def fill(matrices: Matrices, layer: int, weight: torch.Tensor) -> None:
     """Pack one layer's [outputs, inputs] weights. int8 is rounded with a scale for each output."""
     panels = matrices.panels[layer]
     _, count, deals, _, _ = panels.shape
-    if panels.dtype == np.int8:
+    if panels.dtype == np.int16:
         scale = weight.abs().amax(1).float().clamp_min(1e-30) / 127
         matrices.scale[layer, : len(scale)] = scale.numpy()
         weight = (weight / scale[:, None]).round_().to(torch.int8)
     else:
         weight = weight.float() if panels.dtype == np.float32 else weight.bfloat16()
     outputs, inputs = weight.shape
-    padding = (0, deals * _inputs_a_deal(panels.dtype) - inputs, 0, count * COLUMNS - outputs)
+    padding = (0, deals * _inputs_a_deal(panels.dtype.type) - inputs, 0, count * COLUMNS - outputs)
     if any(padding):
         weight = torch.nn.functional.pad(weight, padding)
-    rows = weight.contiguous().view(torch.uint8).numpy().view(panels.dtype)
-    panels[...] = rows.reshape(count, COLUMNS, deals, STREAMS, RUN).transpose(3, 0, 2, 4, 1)
+    out = torch.from_numpy(panels.view(f"i{panels.itemsize}"))  # torch copies on every core
+    rows = weight.contiguous().view(out.dtype)
+    out.copy_(rows.view(count, COLUMNS, deals, STREAMS, RUN).permute(3, 0, 2, 4, 1))
 
 
 def read_rows(matrices: Matrices, outputs: np.ndarray, inputs: int) -> np.ndarray:
@@ -70,14 +79,16 @@ def read_rows(matrices: Matrices, outputs: np.ndarray, inputs: int) -> np.ndarra
     rows = np.ascontiguousarray(dealt.swapaxes(1, 2)).reshape(len(outputs), -1)
     if rows.dtype.kind == "u":
         rows = (rows.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    elif rows.dtype == np.int16:
+        rows = rows.view(np.int8)
     return rows[:, :inputs] * matrices.scale[0, outputs, None]
 
 
-def input_buffer(matrices: Matrices, rows: int, inputs: int) -> np.ndarray:
-    """Room for padded rows of inputs, in the type that these weights are multiplied by."""
-    kind = np.uint16 if matrices.panels.dtype == np.uint32 else np.float32
-    return np.empty(rows * (inputs + 2 * DEAL), kind)
+def staging(matrices: Matrices, rows: int, inputs: int) -> Staging:
+    """Room for so many rows of up to so many inputs."""
+    kind = _PAIRED_INPUTS.get(matrices.panels.dtype.type, np.float32)
+    return Staging(np.empty(rows * (inputs + 2 * DEAL), kind), np.ones(rows, np.float32))
 
 
-def _inputs_a_deal(kind: type | np.dtype) -> int:
-    return 2 * DEAL if kind == np.uint32 else DEAL
+def _inputs_a_deal(kind: type) -> int:
+    return 2 * DEAL if kind in _PAIRED_INPUTS else DEAL

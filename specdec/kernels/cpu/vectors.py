@@ -1,7 +1,8 @@
 """The primitives that Numba lacks, in LLVM's builder: vectors, pointers and atomics.
 
 A panel's row is COLUMNS weights, held in two vectors. Its pointer's type gives the format:
-float32; int8; uint16, one bf16 each; or uint32, the bf16 weights of two successive inputs.
+float32; uint16, one bf16 each; or the weights of two successive inputs as a pair, either two bf16
+in a uint32 or two int8 in an int16. Pairs are multiplied by pairs of bf16 or int16 inputs.
 """
 
 import sys
@@ -16,6 +17,7 @@ from .isa import COLUMNS, LANES, RUN
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _INTS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(ir.FloatType(), LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), COLUMNS)
 
 
 class _BFloat(ir.Type):
@@ -54,6 +56,14 @@ def _bf16_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
     return _call(b, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, total, *pairs)
 
 
+def _int16_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
+    """Spelt out for any CPU; on x86 LLVM makes it one pmaddwd and an add."""
+    wide = ir.VectorType(_I32, COLUMNS)
+    products = b.mul(*(b.sext(b.bitcast(vector, _SHORTS), wide) for vector in (weights, inputs)))
+    halves = [_shuffle(b, products, products, list(range(odd, COLUMNS, 2))) for odd in (0, 1)]
+    return b.bitcast(b.add(b.bitcast(total, _INTS), b.add(*halves)), _FLOATS)
+
+
 @intrinsic
 def address(_: Any, source: Any, offset: Any) -> Any:
     """A pointer `offset` elements into an array, or past another pointer."""
@@ -75,15 +85,15 @@ def zeros(_: Any, rows: Any) -> Any:
 
 @intrinsic
 def load(_: Any, w: Any) -> Any:
-    """A panel's row, widened to float32; pairs stay as they are, for the dot instruction."""
+    """A panel's row, with each weight as wide as the inputs that it will meet."""
 
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> Any:
         if w.dtype == types.uint16:  # the even columns, then the odd: `store` undoes this
             bits = _read(b, args[0], 0, _INTS)
             halves = [b.shl(bits, _INTS([16] * LANES)), b.and_(bits, _INTS([-65536] * LANES))]
-        elif w.dtype == types.int8:
-            narrow = ir.VectorType(ir.IntType(8), LANES)
-            halves = [b.sitofp(_read(b, args[0], half, narrow), _FLOATS) for half in (0, 1)]
+        elif w.dtype == types.int16:
+            narrow = ir.VectorType(ir.IntType(8), COLUMNS)
+            halves = [b.sext(_read(b, args[0], half, narrow), _SHORTS) for half in (0, 1)]
         else:
             halves = [_read(b, args[0], half, _FLOATS) for half in (0, 1)]
         return cgutils.pack_array(b, [b.bitcast(half, _FLOATS) for half in halves])
@@ -93,7 +103,7 @@ def load(_: Any, w: Any) -> Any:
 
 @intrinsic
 def multiply_add(_: Any, sums: Any, weights: Any, x: Any, k: Any) -> Any:
-    """sums[row] + weights * x[k, row], for every row. An input is a float32 or two bf16."""
+    """sums[row] + weights * x[k, row], for every row. An input is a float32 or a pair."""
 
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> Any:
         floats = b.bitcast(args[2], ir.FloatType().as_pointer())
@@ -105,6 +115,8 @@ def multiply_add(_: Any, sums: Any, weights: Any, x: Any, k: Any) -> Any:
             terms = b.extract_value(args[1], half), _shuffle(b, one, one, [0] * LANES), total
             if x.dtype == types.uint16:
                 totals.append(_bf16_dot(b, *terms))
+            elif x.dtype == types.int16:
+                totals.append(_int16_dot(b, *terms))
             else:
                 totals.append(_call(b, f"llvm.fmuladd.v{LANES}f32", _FLOATS, *terms))
         return cgutils.pack_array(b, totals)
@@ -118,6 +130,8 @@ def store(_: Any, sums: Any, w: Any, y: Any, stride: Any) -> Any:
 
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
         vectors = cgutils.unpack_tuple(b, args[0])
+        if w.dtype == types.int16:
+            vectors = [b.sitofp(b.bitcast(vector, _INTS), _FLOATS) for vector in vectors]
         order = list(range(COLUMNS))
         if w.dtype == types.uint16:
             order = [column // 2 + column % 2 * LANES for column in order]
