@@ -11,7 +11,8 @@ Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 MAX_CHARACTERS = 4_000_000
 
 
-def encode(prompt: Prompt, tokenizer: Any, chat: bool, vocab_size: int) -> list[int]:
+def require_content(prompt: Prompt) -> None:
+    """What can be checked without a model, and so before waiting for one."""
     if not isinstance(prompt, str | list | tuple):
         raise SpecdecError(
             "A prompt is a string, a list of chat messages or a list of token ids, "
@@ -19,6 +20,10 @@ def encode(prompt: Prompt, tokenizer: Any, chat: bool, vocab_size: int) -> list[
         )
     if not (prompt.strip() if isinstance(prompt, str) else prompt):
         raise SpecdecError("The prompt is empty. Type something for the model to answer.")
+
+
+def encode(prompt: Prompt, tokenizer: Any, chat: bool, vocab_size: int) -> list[int]:
+    require_content(prompt)
     items: Sequence[Any] = prompt
     if not isinstance(prompt, str) and all(isinstance(i, numbers.Integral) for i in items):
         ids = [int(item) for item in items]

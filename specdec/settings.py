@@ -1,6 +1,7 @@
 """Every setting, declared once. The API, the command line and the page all read them from here."""
 
 import difflib
+import reprlib
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -30,6 +31,10 @@ def _listed(value: Any) -> Any:
     return value if value is None or isinstance(value, list | tuple | set) else [value]
 
 
+def _spelt_none(value: Any) -> Any:
+    return None if value in ("none", "None") else value
+
+
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Self = TypeVar("Self", bound="Checked")
@@ -45,7 +50,10 @@ class Checked(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise SpecdecError(cls._explain(str(error.errors()[0]["loc"][0]), values)) from None
+            # A misspelt name first: it is why another one is missing.
+            names = [str(problem["loc"][0]) for problem in error.errors()]
+            name = min(names, key=lambda name: name in cls.model_fields)
+            raise SpecdecError(cls._explain(name, values)) from None
 
     @classmethod
     def _explain(cls, name: str, values: dict[str, Any]) -> str:
@@ -53,7 +61,7 @@ class Checked(BaseModel):
             near = difflib.get_close_matches(name, cls.model_fields, n=1)
             hint = f"Did you mean {near[0]}?" if near else f"Use {', '.join(cls.model_fields)}."
             return f"There is no setting called {name}. {hint}"
-        problem = f"cannot be {values[name]!r:.60}" if name in values else "is missing"
+        problem = f"cannot be {reprlib.repr(values[name])}" if name in values else "is missing"
         return f"{name} {problem}. {cls.model_fields[name].description}"
 
 
@@ -111,10 +119,10 @@ class LoadOptions(Checked):
     runner: Literal["auto", "fused", "reference"] = Field(
         default="auto", description="fused (our kernels), reference (transformers) or auto."
     )
-    quantize: Literal["8bit", "4bit"] | None = Field(
+    quantize: Annotated[Literal["8bit", "4bit"] | None, BeforeValidator(_spelt_none)] = Field(
         default=None, description="8bit or 4bit quantises the target with bitsandbytes."
     )
-    draft_quantize: Literal["auto"] | None = Field(
+    draft_quantize: Annotated[Literal["auto"] | None, BeforeValidator(_spelt_none)] = Field(
         default="auto",
-        description="auto rounds the draft to int8 on the fused runner; None leaves it as it is.",
+        description="auto rounds the draft to int8 on the fused runner; none leaves it as it is.",
     )

@@ -15,7 +15,7 @@ LONGEST_AUTO = 8
 UNTIMED_GAMMA = 4  # auto, where the draft's length changes the text and so timings must not decide
 _PRIOR_ALPHA, _PRIOR_WEIGHT = 0.72, 8.0
 _MEMORY = 0.93  # of earlier rounds, each round
-_SWEEPS = 3
+_SWEEPS = 2
 
 
 class Planner(Protocol):
@@ -51,7 +51,7 @@ class Costs:
             sweeps.append([_time_pass(target, drafts + 1) for drafts in range(longest + 1)])
         # A busy moment only ever adds time, and more rows never cost less: so take minima.
         passes = np.minimum.accumulate(np.min(sweeps, axis=0)[::-1])[::-1]
-        return cls(min(_time_pass(draft, 1) for _ in range(3 * _SWEEPS)), passes.tolist())
+        return cls(min(_time_pass(draft, 1) for _ in range(longest + 1)), passes.tolist())
 
 
 class AutoGamma:

@@ -5,14 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..core.tree import Tree
-from ..kernels.cpu import attention
+from ..kernels.cpu import attention, team
 from ..kernels.cpu.forward import Layout, Network, forward
 from ..kernels.cpu.isa import TILE_ROWS
-from ..kernels.cpu.packing import Matrices
-from ..kernels.cpu.team import MAX_THREADS
 from .model import context_length
 from .slots import HIDDEN, Slots
 
@@ -24,8 +21,8 @@ class FusedModel:
         self.network = network
         self.vocab_size: int = config.vocab_size
         self.context = context_length(config)
-        packed = {id(part): part.panels.nbytes for part in network if isinstance(part, Matrices)}
-        self.weight_bytes = sum(packed.values())
+        read = (network.qkv, network.output, network.gate_up, network.down, network.head)
+        self.weight_bytes = sum(matrices.panels.nbytes for matrices in read)
 
     def runner(self, rows: int, capacity: int) -> "FusedRunner":
         return FusedRunner(self, rows, capacity)
@@ -37,7 +34,7 @@ class FusedRunner:
         kind = np.float32 if net.qkv.panels.dtype == np.float32 else np.uint16
         self._model = model
         self._capacity = capacity
-        self._threads = min(torch.get_num_threads(), MAX_THREADS)
+        self._threads = team.size()
         self._slots = [Slots() for _ in range(rows)]
         self._cache = attention.allocate(
             rows, len(net.windows), net.kv_heads, capacity, 2 * len(net.frequencies), kind

@@ -33,7 +33,7 @@ class Model(Protocol):
     vocab_size: int
     context: int  # positions it can read
     prefill_chunk: int  # tokens worth reading in one pass
-    weight_bytes: int
+    weight_bytes: int  # that a pass reads
 
     def runner(self, rows: int, capacity: int) -> Runner:
         """An empty cache for so many texts of so many tokens, tentative ones included."""

@@ -15,11 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from .jit import kernel
 from .vectors import address, give_way, increment, peek
 
-MAX_THREADS = 16  # a pass is bound by memory long before this
+_MAX_THREADS = 16  # a pass is bound by memory long before this
 _ISSUED, _DONE = 0, 16  # in `shared`, on separate cache lines
 _TICKET, _STAGE_START, _WORKING = 0, 1, 2  # in `own`
 _SPINS = 2000  # about a microsecond
@@ -30,6 +31,11 @@ class Worker(NamedTuple):
     team_size: int
     shared: np.ndarray
     own: np.ndarray
+
+
+def size() -> int:
+    """As many threads as torch uses, so OMP_NUM_THREADS and torch.set_num_threads apply."""
+    return min(torch.get_num_threads(), _MAX_THREADS)
 
 
 def run(job: Callable[..., None], threads: int, *args: Any) -> None:
@@ -45,7 +51,7 @@ def run(job: Callable[..., None], threads: int, *args: Any) -> None:
 @functools.cache
 def _pool(_process: int) -> ThreadPoolExecutor:
     """One for each process: a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(MAX_THREADS - 1, thread_name_prefix="specdec-kernel")
+    return ThreadPoolExecutor(_MAX_THREADS - 1, thread_name_prefix="specdec-kernel")
 
 
 @kernel

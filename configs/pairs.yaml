@@ -1,0 +1,34 @@
+# Each pair has a target and a draft, as a hub id or a folder. Optional: a label, and any argument
+# of Decoder.load. On a GPU the default is the first pair that fits.
+without_gpu: smollm2
+
+pairs:
+  qwen3-8b:
+    label: Qwen3 8B / 0.6B
+    target: Qwen/Qwen3-8B
+    draft: Qwen/Qwen3-0.6B
+  qwen3-4b:
+    label: Qwen3 4B / 0.6B
+    target: Qwen/Qwen3-4B-Instruct-2507
+    draft: Qwen/Qwen3-0.6B
+  smollm2:
+    label: SmolLM2 1.7B / 135M
+    target: HuggingFaceTB/SmolLM2-1.7B-Instruct
+    draft: HuggingFaceTB/SmolLM2-135M-Instruct
+  # Meta's models are gated: ask for access on each one's page, then run `hf auth login`.
+  llama-3.2:
+    label: Llama 3.2 3B / 1B (gated)
+    target: meta-llama/Llama-3.2-3B-Instruct
+    draft: meta-llama/Llama-3.2-1B-Instruct
+  llama-2:
+    label: Llama 2 7B / TinyLlama (gated)
+    target: meta-llama/Llama-2-7b-chat-hf
+    draft: TinyLlama/TinyLlama-1.1B-Chat-v1.0
+  gpt-neo:
+    label: GPT-Neo 1.3B / 125M
+    target: EleutherAI/gpt-neo-1.3B
+    draft: EleutherAI/gpt-neo-125m
+  gpt2:
+    label: GPT-2 / DistilGPT2 (quick look)
+    target: openai-community/gpt2
+    draft: distilbert/distilgpt2

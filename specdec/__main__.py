@@ -1,0 +1,5 @@
+"""`python -m specdec`."""
+
+from .cli import main
+
+main()

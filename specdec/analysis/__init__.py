@@ -1,0 +1,1 @@
+"""Measurements made from Steps: the race and the benchmark."""

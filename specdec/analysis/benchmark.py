@@ -1,0 +1,85 @@
+"""Races a set of prompts, and sets the figures beside what the machine allows."""
+
+import importlib.metadata
+import platform
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import psutil
+import torch
+
+from ..errors import SpecdecError
+from ..events import Report, Stats, Step
+from ..loaded_pair import LoadedPair
+from ..request import Request
+from ..settings import Settings
+from .prompt_sets import Task
+from .race import Outcome, Race
+
+FORMAT_VERSION = 1
+
+
+def benchmark(
+    pair: LoadedPair, tasks: Sequence[Task], settings: Settings, report: Report
+) -> dict[str, Any]:
+    """The result, as JSON data. docs/performance.md describes it."""
+    requests = [_request(pair, task, settings) for task in tasks]
+    if settings.gamma == "auto" and requests[0].method != "baseline":
+        pair.costs(report)
+    ready_seconds = time.time() - psutil.Process().create_time()
+
+    rows, bandwidths, memory = [], [], 0
+    speculative: list[Step] = []
+    baseline: list[Step] = []
+    for index, (task, request) in enumerate(zip(tasks, requests, strict=True)):
+        report(f"Racing prompt {index + 1} of {len(tasks)}", index / len(tasks))
+        race = Race(request)
+        for lane, step in race.run(by_tokens=True):
+            (baseline if lane == "baseline" else speculative).append(step)
+            if step.finish_reason:  # both caches are still held
+                memory = max(memory, psutil.Process().memory_full_info().uss)
+        about = {"task": task.name, "prompt_tokens": len(request.prompt), "seed": step.seed}
+        rows.append(about | asdict(race.outcome()))
+        if pair.info.runner == "fused":
+            bandwidths.append(_bandwidth())
+
+    same = all(row["same_text"] for row in rows)
+    overall = Outcome.of(Stats.of(speculative), Stats.of(baseline), same, None)
+    return {
+        "version": FORMAT_VERSION,
+        "machine": _machine(),
+        "models": pair.describe(),
+        "settings": settings.model_dump(),
+        "prompts": rows,
+        "overall": asdict(overall),
+        "weight_bytes_per_second": pair.target.weight_bytes * overall.baseline.tokens_per_second,
+        "memory_bytes_per_second": statistics.median(bandwidths) if bandwidths else None,
+        "private_bytes": memory,
+        "ready_seconds": ready_seconds,
+    }
+
+
+def _request(pair: LoadedPair, task: Task, settings: Settings) -> Request:
+    try:
+        return Request(pair, task.prompt, settings)
+    except SpecdecError as error:
+        raise SpecdecError(f"{task.name}: {error}") from None
+
+
+def _bandwidth() -> float:
+    from ..kernels.cpu import bandwidth, team  # they import Numba
+
+    return bandwidth.measure(team.size())
+
+
+def _machine() -> dict[str, Any]:
+    return {
+        "platform": platform.platform(),
+        "threads": torch.get_num_threads(),
+        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        "python": platform.python_version(),
+        **{name: importlib.metadata.version(name) for name in ("torch", "transformers")},
+    }

@@ -1,0 +1,36 @@
+"""Prompt files: JSON lines, Spec-Bench's included, or plain text with a prompt a line."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import SpecdecError
+from ..files import read_text, shipped
+
+
+class Task(NamedTuple):
+    name: str
+    prompt: str
+
+
+def read_prompts(path: Path | None = None) -> list[Task]:
+    """Our own prompts, if no file is named."""
+    path = path or shipped("assets/prompts.jsonl")
+    lines = enumerate(read_text(path, max_megabytes=64).split("\n"), start=1)
+    filled = [(number, line.strip()) for number, line in lines if line.strip()]
+    if not filled:
+        raise SpecdecError(f"{path} holds no prompts.")
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        return [_from_json(line, f"{path}, line {number}") for number, line in filled]
+    return [Task(f"line {number}", line) for number, line in filled]
+
+
+def _from_json(line: str, where: str) -> Task:
+    try:
+        row = json.loads(line)
+    except (ValueError, RecursionError):
+        raise SpecdecError(f"{where} is not JSON. Put one whole object on each line.") from None
+    match row:
+        case {"prompt": str(prompt)} | {"turns": [str(prompt), *_]} if prompt.strip():
+            return Task(str(row.get("task") or row.get("category") or "prompt"), prompt)
+    raise SpecdecError(f'{where} needs a "prompt", or "turns" as in Spec-Bench, with some text.')

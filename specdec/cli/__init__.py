@@ -1,0 +1,96 @@
+"""The command line. Heavy imports wait until the flags have been checked."""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..analysis.prompt_sets import read_prompts
+from ..errors import SpecdecError
+from ..events import Result
+from ..prompts import require_content
+from . import terminal
+from .flags import Flags, with_flags
+
+commands = typer.Typer(
+    help="Speculative decoding, live: exact, fast and easy to see.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Write one JSON value to stdout.")]
+
+
+@commands.command()
+@with_flags
+def app(
+    flags: Flags,
+    host: Annotated[
+        str, typer.Option(envvar="GRADIO_SERVER_NAME", help="The address to serve on.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, help="The port.")
+    ] = 7860,
+) -> None:
+    """Serve the race in the browser. Settings given here are the page's first values."""
+    from ..ui.server import serve
+
+    serve(*flags.catalogue(), flags.settings, host, port)
+
+
+@commands.command()
+@with_flags
+def generate(
+    flags: Flags,
+    prompt: Annotated[str, typer.Argument(help="What the model answers or continues.")],
+    as_json: AsJson = False,
+) -> None:
+    """Answer a prompt, with kept and rejected drafts in colour."""
+    require_content(prompt)
+    from ..request import Request
+
+    with terminal.progress() as report:
+        request = Request(flags.pair().load(report), prompt, flags.settings)
+        terminal.tell(*request.pair.describe())
+        (steps,) = request.lanes([request.method], report)
+    result = Result.of(steps if as_json else terminal.stream(steps))
+    terminal.tell(*(note for step in result.steps for note in step.notes))
+    if as_json:
+        fields = {n: getattr(result, n) for n in ("text", "token_ids", "finish_reason", "seed")}
+        print(json.dumps(fields | {"stats": asdict(result.stats)}))
+    else:
+        terminal.show_figures(result)
+
+
+@commands.command()
+@with_flags
+def bench(
+    flags: Flags,
+    prompts: Annotated[
+        Path | None, typer.Option(help="JSON lines (.jsonl), or text with a prompt a line.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Race speculative and plain decoding over a set of prompts."""
+    tasks = read_prompts(prompts)
+    from ..analysis.benchmark import benchmark
+
+    with terminal.progress() as report:
+        result = benchmark(flags.pair().load(report), tasks, flags.settings, report)
+    if as_json:
+        print(json.dumps(result))
+    else:
+        terminal.show_benchmark(result)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        commands(arguments, prog_name="specdec")
+    except SpecdecError as error:
+        terminal.tell(f"specdec: {error}", style="red")
+        sys.exit(2)

@@ -1,0 +1,94 @@
+"""The flags that every command shares, made from the declarations in settings.py."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..errors import SpecdecError
+from ..settings import LoadOptions, Settings
+
+if TYPE_CHECKING:
+    from ..pairs import Catalogue, Pair
+
+_MODEL_HELP = {
+    "pair": "A pair of the pairs file. Left out: the first that fits the GPU, or SmolLM2.",
+    "target": "A hub id or a folder, in place of a pair.",
+    "draft": "A hub id or a folder.",
+    "tokenizer": "A hub id or a folder, if not the target's.",
+    "config": "Another pairs file.",
+}
+# Values stay text until the settings parse them, so a refusal reads as it does in the API.
+_KINDS = {"chat": bool, "stop": list[str], "eos_token_id": list[str]}
+
+
+@dataclass(frozen=True)
+class Flags:
+    settings: Settings
+    name: str | None
+    config: Path | None
+    changes: dict[str, Any]  # to the pair: models and load options
+
+    def catalogue(self) -> tuple["Catalogue", str]:
+        """The pairs on offer and the name of the chosen one, which has the flags applied."""
+        import transformers
+
+        from ..pairs import Catalogue, Pair
+
+        transformers.logging.disable_progress_bar()  # it would garble ours
+        catalogue = Catalogue.read(self.config)
+        if "target" in self.changes:
+            name, pair = self.changes["target"], Pair.parse(self.changes)
+        else:
+            name = self.name or catalogue.default(self.changes)
+            pair = catalogue.get(name).changed(self.changes)
+        options = {k: v for k, v in self.changes.items() if k in LoadOptions.model_fields}
+        pairs = {key: other.changed(options) for key, other in catalogue.pairs.items()}
+        return Catalogue(pairs | {name: pair}, catalogue.without_gpu), name
+
+    def pair(self) -> "Pair":
+        catalogue, name = self.catalogue()
+        return catalogue.get(name)
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared flags, gathered into its first argument."""
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    def run(**values: Any) -> None:
+        arguments = {parameter.name: values.pop(parameter.name) for parameter in own}
+        command(_gather({k: v for k, v in values.items() if v not in (None, [])}), **arguments)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__signature__ = inspect.Signature([*own, *_parameters()])  # type: ignore[attr-defined]
+    return run
+
+
+def _gather(given: dict[str, Any]) -> Flags:
+    if "pair" in given and "target" in given:
+        raise SpecdecError("Give either --pair or --target, not both.")
+    if given.get("eos_token_id") == ["none"]:
+        given["eos_token_id"] = []
+    settings = Settings.parse({k: given.pop(k) for k in Settings.model_fields if k in given})
+    LoadOptions.parse({k: given[k] for k in LoadOptions.model_fields if k in given})
+    name, config = given.pop("pair", None), given.pop("config", None)
+    return Flags(settings, name, config and Path(config), given)
+
+
+def _parameters() -> Iterator[inspect.Parameter]:
+    def flag(name: str, text: str | None, panel: str, default: Any = None) -> inspect.Parameter:
+        shown = False if default in (None, ()) else str(default).lower()
+        option = typer.Option(help=text, rich_help_panel=panel, show_default=shown, metavar="VALUE")
+        kind: Any = _KINDS.get(name, str)
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+
+    yield from (flag(name, text, "Models") for name, text in _MODEL_HELP.items())
+    for panel, declared in (("Models", LoadOptions), ("Settings", Settings)):
+        for name, field in declared.model_fields.items():
+            yield flag(name, field.description, panel, field.default)

@@ -1,0 +1,114 @@
+"""What the commands print. Results go to stdout; progress and remarks to stderr."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from ..events import Report, Result, Step
+
+_STYLES = {
+    "accepted": "green",
+    "rejected": "red strike",
+    "discarded": "dim strike",
+    "corrected": "bold yellow reverse",
+    "bonus": "bold blue underline",
+}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _text(content: str, style: str = "") -> Text:
+    """Neither markup nor an escape sequence: a model's text cannot steer the terminal."""
+    return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], content), style)
+
+
+def tell(*lines: str, style: str = "dim") -> None:
+    for line in lines:
+        Console(stderr=True, soft_wrap=True).print(_text(line, style))
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Report]:
+    """A bar in a terminal; in a log, a line for each activity."""
+    console = Console(stderr=True)
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn()
+    live = console.is_terminal
+    current, task = "", None
+    with Progress(
+        *columns, TaskProgressColumn(), console=console, transient=True, disable=not live
+    ) as bar:
+
+        def report(activity: str, done: float | None) -> None:
+            nonlocal current, task
+            if task is None or activity != current:
+                if task is not None:
+                    bar.remove_task(task)
+                current, task = activity, bar.add_task(activity, total=None if done is None else 1)
+                if not live:
+                    tell(activity)
+            bar.update(task, completed=done)
+
+        yield report
+
+
+def stream(steps: Iterable[Step]) -> Iterator[Step]:
+    """Print each Step as it passes. Without colour, dropped drafts would read as text: skip them."""
+    console = Console(soft_wrap=True)
+    for step in steps:
+        for node in step.nodes:
+            dropped = node.verdict in ("rejected", "discarded")
+            if console.color_system or not dropped:
+                content = node.text.replace("\n", "↵") if dropped else node.text
+                style = _STYLES.get(node.verdict, "")
+                console.print(_text(content, style), end="")
+        yield step
+    console.print()
+
+
+def show_figures(result: Result) -> None:
+    console, stats = Console(soft_wrap=True, highlight=False), result.stats
+    console.print()
+    if stats.drafted and console.color_system:
+        console.print(*(_text(verdict, style) for verdict, style in _STYLES.items()), sep="  ")
+    console.print(
+        f"{stats.new_tokens} tokens in {stats.decode_seconds:.2f} s: "
+        f"{stats.tokens_per_second:.1f} tokens/s, after {stats.prefill_seconds:.2f} s of prefill\n"
+        f"{stats.target_passes} target passes, {stats.tokens_per_pass:.2f} tokens a pass; "
+        f"{stats.accepted} of {stats.drafted} drafts accepted, alpha {stats.alpha:.2f}\n"
+        f"finish reason: {result.finish_reason}; seed {result.seed}"
+    )
+
+
+def show_benchmark(result: dict[str, Any]) -> None:
+    console = Console(highlight=False)
+    table = Table("task", box=None, pad_edge=False)
+    headings = "plain\ntok/s", "drafted\ntok/s", "speed-up", "with\nprefill", "alpha"
+    for heading in (*headings, "tokens\na pass", "same\ntext"):
+        table.add_column(heading, justify="right")
+    for row in [*result["prompts"], {"task": "overall", **result["overall"]}]:
+        speculative = row["speculative"]
+        table.add_row(
+            _text(row["task"]),
+            f"{row['baseline']['tokens_per_second']:.1f}",
+            f"{speculative['tokens_per_second']:.1f}",
+            f"{row['speedup']:.2f}×",
+            f"{row['speedup_with_prefill']:.2f}×",
+            f"{speculative['alpha']:.2f}",
+            f"{speculative['tokens_per_pass']:.2f}",
+            "yes" if row["same_text"] else "no",
+        )
+    table.rows[-1].style = "bold"
+    console.print(*map(_text, result["models"]), table, sep="\n")
+
+    read, ceiling = result["weight_bytes_per_second"], result["memory_bytes_per_second"]
+    share = f": {read / ceiling:.0%} of the {ceiling / 1e9:.1f} GB/s measured" if ceiling else ""
+    console.print(f"Plain decoding reads the weights at {read / 1e9:.1f} GB/s{share}.")
+    console.print(
+        f"Private memory: {result['private_bytes'] / 1e9:.2f} GB. "
+        f"Ready {result['ready_seconds']:.0f} s after the start."
+    )

@@ -1,0 +1,37 @@
+"""How fast these cores can read memory: the ceiling for plain decoding."""
+
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
+
+import numpy as np
+
+from .jit import entry_point
+from .vectors import address, prefetch
+
+_BYTES = 2**29  # far more than any cache
+_LINE = 8  # int64 values
+_AHEAD = 1024
+
+
+def measure(threads: int) -> float:
+    """Bytes a second with the best number of streams. It shares no loop with the matmul."""
+    parts = np.array_split(np.arange(_BYTES // 8), threads)
+
+    def speed(streams: int) -> float:
+        started = perf_counter()
+        list(pool.map(lambda part: _touch_every_line(part, streams), parts))
+        return _BYTES / (perf_counter() - started)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return max(float(np.median([speed(n) for _ in range(5)])) for n in (1, 2, 4, 8))
+
+
+@entry_point
+def _touch_every_line(values: np.ndarray, streams: int) -> int:
+    length, total = len(values) // streams, 0
+    as_bytes = values.view(np.uint8)
+    for start in range(0, length, _LINE):
+        for stream in range(streams):
+            prefetch(address(as_bytes, 8 * (stream * length + start) + _AHEAD))
+            total += values[stream * length + start]
+    return total

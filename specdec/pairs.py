@@ -1,0 +1,100 @@
+"""The pairs file: named model pairs, and which of them is the default."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import Field
+
+from .errors import SpecdecError
+from .events import Report
+from .files import read_text, shipped
+from .loaded_pair import LoadedPair, plan_pair
+from .runners.devices import best_device
+from .settings import Checked, LoadOptions
+
+_MAX_DEPTH = 8
+
+
+class Pair(LoadOptions):
+    target: str = Field(min_length=1, description="A hub id or a folder.")
+    draft: str | None = Field(default=None, description="A hub id or a folder.")
+    tokenizer: str | None = Field(default=None, description="A hub id or a folder.")
+    label: str | None = Field(default=None, description="The pair's name on the page.")
+
+    def load(self, report: Report) -> LoadedPair:
+        return LoadedPair.load(self.target, self.draft, self.tokenizer, self, report)
+
+    def changed(self, changes: dict[str, Any]) -> "Pair":
+        return Pair.parse(self.model_dump() | changes)
+
+
+class _File(Checked):
+    pairs: dict[str, dict[str, Any]] = Field(
+        min_length=1, description="It holds named pairs, each with a target and a draft."
+    )
+    without_gpu: str | None = Field(default=None, description="The name of one of the pairs.")
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    pairs: dict[str, Pair]
+    without_gpu: str
+
+    @classmethod
+    def read(cls, path: Path | None = None) -> "Catalogue":
+        path = path or shipped("configs/pairs.yaml")
+        text, where = read_text(path, max_megabytes=1), str(path)
+        try:
+            content = yaml.load(text, _StrictLoader)
+            file = _File.parse(content if isinstance(content, dict) else {})
+            pairs = {}
+            for name, entry in file.pairs.items():
+                where = f"{path}, pair {name}"
+                pairs[name] = Pair.parse(entry)
+        except (SpecdecError, yaml.YAMLError) as error:
+            raise SpecdecError(f"{where}: {error}") from None
+        catalogue = cls(pairs, file.without_gpu or next(iter(pairs)))
+        catalogue.get(catalogue.without_gpu)
+        return catalogue
+
+    def get(self, name: str) -> Pair:
+        if name not in self.pairs:
+            raise SpecdecError(f"There is no pair called {name}. Use {', '.join(self.pairs)}.")
+        return self.pairs[name]
+
+    def default(self, changes: dict[str, Any]) -> str:
+        """The first pair that fits the GPU, when loaded with these options."""
+        device = changes.get("device", "auto")
+        if (best_device() if device == "auto" else device) != "cpu":
+            for name, pair in self.pairs.items():
+                try:
+                    plans = plan_pair(pair.target, pair.draft, pair.changed(changes))
+                except SpecdecError:  # too large, gated or out of reach
+                    continue
+                if plans[0][1].device != "cpu":
+                    return name
+        return self.without_gpu
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """Keys are text, so a pair may be called 1.7. Repeated keys, and deep nesting, are refused."""
+
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > _MAX_DEPTH:
+            raise SpecdecError(f"It nests deeper than the limit of {_MAX_DEPTH} levels.")
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        if isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if key.value in seen:
+                    raise SpecdecError(f"Line {key.start_mark.line + 1} repeats {key.value}.")
+                seen.add(key.value)
+                if key.value != "<<":
+                    key.tag = "tag:yaml.org,2002:str"
+        return node
