@@ -85,7 +85,9 @@ def _tokenizer(target: Source, given: Any, report: Report) -> Any:
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         except (OSError, ValueError) as error:
-            raise SpecdecError(f"Could not read the tokenizer {given}: {first_line(error)}") from error
+            raise SpecdecError(
+                f"Could not read the tokenizer {given}: {first_line(error)}"
+            ) from error
     if tokenizer is not None and not hasattr(tokenizer, "backend_tokenizer"):
         raise SpecdecError(
             f"{type(tokenizer).__name__} cannot stream text. Give a transformers tokenizer that "

@@ -73,4 +73,6 @@ def _apply_template(prompt: Any, tokenizer: Any) -> str:
             messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
     except Exception as error:  # a template raises what it likes
-        raise SpecdecError(f"The chat template refused the messages: {first_line(error)}") from error
+        raise SpecdecError(
+            f"The chat template refused the messages: {first_line(error)}"
+        ) from error

@@ -65,7 +65,9 @@ class Request:
         pair, settings = self.pair, self.settings
         eos = pair.eos if settings.eos_token_id is None else settings.eos_token_id
         backend = None if pair.tokenizer is None else pair.tokenizer.backend_tokenizer
-        row = Progress(self.prompt, self.limit, eos, self.sampler, TextStream(backend, settings.stop))
+        row = Progress(
+            self.prompt, self.limit, eos, self.sampler, TextStream(backend, settings.stop)
+        )
         for steps in decode(target, drafter, self.verifier.verify, [row], prefill_seconds):
             if row.finish_reason == "length" and self.limit < settings.max_new_tokens:
                 note = f"The text ends here: the target reads only {pair.target.context:,} tokens."
@@ -112,6 +114,8 @@ class Request:
         for chunk in range(chunks):
             report("Reading the prompt", chunk / chunks)
             started = perf_counter()
-            prefill({0: tokens[len(tokens) * chunk // chunks : len(tokens) * (chunk + 1) // chunks]})
+            prefill(
+                {0: tokens[len(tokens) * chunk // chunks : len(tokens) * (chunk + 1) // chunks]}
+            )
             seconds += perf_counter() - started
         return seconds

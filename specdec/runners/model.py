@@ -1,6 +1,7 @@
 """Loaded weights, from which any number of Runners are made."""
 
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, Protocol
 
 from ..core.interfaces import Runner
@@ -25,8 +26,8 @@ class ModelInfo:
         return self.runner == "fused" or (self.dtype == "float32" and not self.quantize)
 
     def __str__(self) -> str:
-        weights = self.quantize or self.dtype
-        return f"{self.name}: {weights} on {self.device}, {self.runner} runner ({self.reason})"
+        name, weights = PurePath(self.name).name, self.quantize or self.dtype
+        return f"{name}: {weights} on {self.device}, {self.runner} runner ({self.reason})"
 
 
 class Model(Protocol):

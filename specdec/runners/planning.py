@@ -82,7 +82,9 @@ def _check_architecture(source: Source) -> None:
         )
 
 
-def _obstacle_to_fusing(source: Source, device: str, dtype: str, quantize: str | None) -> str | None:
+def _obstacle_to_fusing(
+    source: Source, device: str, dtype: str, quantize: str | None
+) -> str | None:
     config = source.config
     if config.model_type not in _LLAMA_FAMILY:
         return f"{config.model_type} is not of the Llama family"

@@ -90,7 +90,9 @@ class ReferenceRunner:
     def _forward(self, cache: Any, tokens: Sequence[int], **extra: Any) -> np.ndarray:
         module = self._model.module
         ids = torch.tensor([tokens], device=module.device)
-        output = module(input_ids=ids, use_cache=True, **{self._model.cache_argument: cache}, **extra)
+        output = module(
+            input_ids=ids, use_cache=True, **{self._model.cache_argument: cache}, **extra
+        )
         return output.logits[0].float().cpu().numpy()  # waits for the device, so times are true
 
     def _tree_layout(self, tree: Tree, slots: Slots) -> dict[str, Any]:

@@ -1,0 +1,105 @@
+"""The controls beside the race, and what their values mean."""
+
+from typing import Any, get_args
+
+import gradio as gr
+
+from ..analysis.prompt_sets import read_prompts
+from ..drafters.planner import UNTIMED_GAMMA
+from ..pairs import Catalogue, Pair
+from ..settings import LoadOptions, Settings, Slider
+
+_LOAD_CHOICES = {"runner": "Runner", "dtype": "Precision"}
+
+
+class Controls:
+    """Make it inside a Blocks. Fields are named as the settings are."""
+
+    def __init__(self, catalogue: Catalogue, first: str, settings: Settings) -> None:
+        self._catalogue = catalogue
+        self._settings = settings
+        self._fields: dict[str, Any] = {}
+        self._add_prompt(first)
+        with gr.Row(elem_id="actions"):
+            self.run = gr.Button("Run", variant="primary", elem_id="run", min_width=0, scale=2)
+            self.stop = gr.Button("Stop", elem_id="stop", min_width=0, scale=1)
+        self._add_settings()
+        with gr.Accordion("More settings", open=False, elem_id="more"):
+            self._add_rest()
+
+    @property
+    def inputs(self) -> list[Any]:
+        return list(self._fields.values())
+
+    def read(self, raw: tuple[Any, ...]) -> tuple[Pair, str, Settings]:
+        """The values of `inputs` as the browser sent them, checked here and not by Gradio."""
+        values = dict(zip(self._fields, raw, strict=True))
+        options = {name: values.pop(name) for name in _LOAD_CHOICES}
+        pair = self._catalogue.get(str(values.pop("pair")))
+        pair = pair.changed({name: value for name, value in options.items() if value != "auto"})
+        prompt = values.pop("prompt") or ""
+        if values.pop("auto_gamma"):
+            values["gamma"] = "auto"
+        values["seed"] = str(values["seed"] or "").strip() or None
+        lines = str(values["stop"] or "").splitlines()
+        values["stop"] = [line.replace(r"\n", "\n") for line in lines if line]
+        return pair, prompt, Settings.parse(self._settings.model_dump() | values)
+
+    def _add_prompt(self, first: str) -> None:
+        pairs = [(pair.label or name, name) for name, pair in self._catalogue.pairs.items()]
+        self._fields["pair"] = gr.Dropdown(
+            pairs, value=first, label="Model pair", filterable=False, elem_id="pair"
+        )
+        examples = read_prompts()
+        prompt = self._fields["prompt"] = gr.Textbox(
+            examples[0].prompt, label="Prompt", lines=3, max_lines=3, elem_id="prompt"
+        )
+        gr.Examples(
+            [[example.prompt] for example in examples],
+            prompt,
+            example_labels=[example.name for example in examples],
+            elem_id="examples",
+            api_visibility="private",
+        )
+
+    def _add_settings(self) -> None:
+        automatic = self._settings.gamma == "auto"
+        with gr.Column(elem_id="gamma-row"):
+            gamma = self._slider("gamma", "Gamma", UNTIMED_GAMMA if automatic else None)
+            auto = self._fields["auto_gamma"] = gr.Checkbox(automatic, label="auto", elem_id="auto")
+        gamma.input(None, outputs=auto, js="() => false")
+        self._slider("temperature", "Temperature")
+        self._slider("top_k", "Top-k")
+        self._slider("top_p", "Top-p")
+        self._slider("max_new_tokens", "Length")
+        seed = "" if self._settings.seed is None else str(self._settings.seed)
+        self._fields["seed"] = gr.Textbox(  # not a Number: JavaScript would round a long seed
+            seed, label="Seed", placeholder="random", max_lines=1, elem_id="seed"
+        )
+
+    def _add_rest(self) -> None:
+        settings = self._settings
+        self._choice(Settings, "verifier", "Verifier", settings.verifier)
+        self._slider("repetition_penalty", "Repetition penalty")
+        self._fields["stop"] = gr.Textbox(
+            "\n".join(stop.replace("\n", r"\n") for stop in settings.stop),
+            label="Stop strings",
+            placeholder=r"One a line; \n is a line break",
+            lines=2,
+            elem_id="stop-strings",
+        )
+        self._fields["chat"] = gr.Checkbox(settings.chat, label="Use the chat template")
+        for name, label in _LOAD_CHOICES.items():
+            self._choice(LoadOptions, name, label, "auto")
+
+    def _slider(self, name: str, label: str, value: Any = None) -> gr.Slider:
+        (span,) = (m for m in Settings.model_fields[name].metadata if isinstance(m, Slider))
+        value = getattr(self._settings, name) if value is None else value
+        low, high = min(span.low, value), max(span.high, value)
+        slider = gr.Slider(low, high, value, step=span.step, label=label, buttons=[], elem_id=name)
+        self._fields[name] = slider
+        return slider
+
+    def _choice(self, declared: Any, name: str, label: str, value: str) -> None:
+        choices = get_args(declared.model_fields[name].annotation)
+        self._fields[name] = gr.Radio(choices, value=value, label=label, elem_id=name)

@@ -1,0 +1,65 @@
+// The strip above the lanes: what is loading, what went wrong, or the result.
+
+import { make } from "./dom.js";
+
+const percent = (share) => `${Math.round(100 * share)}%`;
+
+function tile(name, value, ...captions) {
+  const small = captions.map((caption) => make("span", "", caption));
+  const element = make("div", "tile", make("strong", "", value), make("p", "", ...small));
+  element.dataset.tile = name;
+  return element;
+}
+
+function drafts(alpha, tokensPerPass) {
+  return [
+    tile("acceptance", percent(alpha), "acceptance", "of drafts, α"),
+    tile("per-pass", tokensPerPass.toFixed(2), "tokens a", "target pass"),
+  ];
+}
+
+function result({ outcome, seed }) {
+  const { speedup, speculative, same_text: same } = outcome;
+  const withPrefill = `${outcome.speedup_with_prefill.toFixed(2)}× with prefill`;
+  const verdict = speedup >= 1 ? "speed-up" : "a loss: slower";
+  const speed = tile("speedup", `${speedup.toFixed(2)}×`, verdict, withPrefill);
+  const texts = same
+    ? tile("match", "Same text", `all ${speculative.new_tokens} tokens`, `seed ${seed}`)
+    : tile("match", "Texts differ", "see below", `seed ${seed}`);
+  speed.classList.add(speedup >= 1 ? "good" : "bad");
+  texts.classList.add(same ? "good" : "bad");
+  return [speed, ...drafts(speculative.alpha, speculative.tokens_per_pass), texts];
+}
+
+function soFar(race, rounds) {
+  const { total } = rounds.at(-1);
+  const state = race.state === "stopped" ? "Stopped" : "Racing…";
+  const figures = drafts(total.alpha, total.tokens / rounds.length);
+  return [tile("state", state), ...figures, tile("match", "")];
+}
+
+function progress({ activity, done }) {
+  const bar = make("div", done === null ? "track unknown" : "track", make("div", ""));
+  if (done !== null) bar.firstChild.style.width = percent(done);
+  return [make("div", "message", done === null ? activity : `${activity}: ${percent(done)}`, bar)];
+}
+
+const MESSAGES = {
+  idle: "A small model drafts tokens, and the large one checks them all in one pass. Press Run.",
+  running: "Starting…",
+  stopped: "Stopped.",
+};
+
+function content(race, rounds, status) {
+  if (race.failure) return [make("div", "message failure", race.failure)];
+  if (race.outcome) return result(race);
+  if (rounds.length) return soFar(race, rounds);
+  return status ? progress(status) : [make("div", "message", MESSAGES[race.state])];
+}
+
+export function drawBanner(root, race, rounds, status) {
+  const remarks = [race.outcome?.why_different, ...race.notes].filter(Boolean);
+  const parts = [...content(race, rounds, status), ...remarks.map((r) => make("p", "remark", r))];
+  const text = parts.map((part) => part.textContent).join("");
+  if (text !== root.textContent) root.replaceChildren(...parts);
+}

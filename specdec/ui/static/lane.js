@@ -1,0 +1,67 @@
+// One lane: its figures, its progress and its tokens. Tokens are appended, never redrawn.
+
+import { make } from "./dom.js";
+import { isDropped } from "./race.js";
+
+export class Lane {
+  constructor(root, template, title, subtitle) {
+    root.append(template.content.cloneNode(true));
+    root.querySelector("h2").append(title, make("small", "", subtitle));
+    this.root = root;
+    this.text = root.querySelector(".text");
+    this.track = root.querySelector(".track");
+    this.clear();
+  }
+
+  clear() {
+    this.track.removeAttribute("style");
+    this.text.replaceChildren();
+    this.ends = []; // the last element of each round shown
+    this.mark = null;
+  }
+
+  /** `rival` is the other lane's last round, once it has finished. */
+  draw(race, rounds, time, rival) {
+    if (rounds.length < this.ends.length) this.clear();
+    const { text } = this;
+    const following = text.scrollHeight - text.scrollTop - text.clientHeight < 40;
+    for (const round of rounds.slice(this.ends.length)) {
+      text.append(...round.nodes.map(token));
+      if (round.finish_reason === "eos") text.lastChild.classList.add("end");
+      this.ends.push(text.lastChild);
+    }
+    const last = rounds.at(-1);
+    if (rival && !this.mark && !(last?.finish_reason && last.clock <= rival.clock)) {
+      this.#markFinish(rounds.filter((round) => round.clock <= rival.clock), rival);
+    }
+    if (following) text.scrollTop = text.scrollHeight;
+
+    const finished = Boolean(last?.finish_reason);
+    this.root.dataset.state = finished ? "done" : race.state;
+    this.#figure("clock", (finished ? last.clock : time).toFixed(1));
+    this.#figure("speed", last ? (last.total.tokens / last.total.seconds).toFixed(1) : "–");
+    this.#figure("passes", rounds.length);
+    const share = finished ? 1 : (last?.total.tokens ?? 0) / (rival?.total.tokens ?? race.limit);
+    this.track.firstChild.style.width = `${100 * Math.min(1, share)}%`;
+  }
+
+  #markFinish(rounds, rival) {
+    this.mark = make("span", "mark");
+    this.mark.dataset.label = `here when ${rival.lane} finished`;
+    if (rounds.length) this.ends[rounds.length - 1].after(this.mark);
+    else this.text.prepend(this.mark);
+    const share = (rounds.at(-1)?.total.tokens ?? 0) / rival.total.tokens;
+    this.track.style.setProperty("--mark", `${100 * Math.min(1, share)}%`);
+  }
+
+  #figure(name, value) {
+    this.root.querySelector(`[data-figure="${name}"]`).textContent = value;
+  }
+}
+
+function token(node) {
+  // A dropped line break must not break the line.
+  const span = make("span", "", isDropped(node) ? node.text.replace(/\r?\n/g, "↵") : node.text);
+  span.dataset.verdict = node.verdict;
+  return span;
+}

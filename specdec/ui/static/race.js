@@ -1,0 +1,67 @@
+// A race as data: its Steps, and what follows from them at any time on the stopwatches.
+
+export const LANES = ["speculative", "baseline"];
+
+export const isDropped = (node) => node.verdict === "rejected" || node.verdict === "discarded";
+
+/** How many drafts deep a round went. */
+function depth(nodes) {
+  const depths = [];
+  for (const node of nodes) {
+    depths.push(node.source === "target" ? 0 : 1 + (depths[node.parent] ?? 0));
+  }
+  return Math.max(0, ...depths);
+}
+
+const START = { tokens: 0, seconds: 0, accepted: 0, rejections: 0 };
+
+export class Race {
+  state = "idle"; // then running, and at last done, stopped or failed
+  rounds = { speculative: [], baseline: [] }; // each a Step, with the lane's totals after it
+  limit = 1;
+  seed = null;
+  outcome = null;
+  failure = null;
+
+  add(event) {
+    if (event.type === "start") {
+      [this.limit, this.seed] = [event.limit, event.seed];
+    } else if (event.type === "step") {
+      this.#addStep(this.rounds[event.lane], event.step);
+    } else if (event.type === "end") {
+      [this.state, this.outcome] = ["done", event.outcome];
+    } else if (event.type === "failed") {
+      [this.state, this.failure] = ["failed", event.message];
+    } else if (event.type === "stopped" && this.state === "running") {
+      this.state = "stopped";
+    }
+  }
+
+  #addStep(rounds, step) {
+    const before = rounds.at(-1)?.total ?? START;
+    const count = (verdict) => step.nodes.filter((node) => node.verdict === verdict).length;
+    const total = {
+      tokens: before.tokens + step.token_ids.length,
+      seconds: before.seconds + step.seconds.draft + step.seconds.target + step.seconds.verify,
+      accepted: before.accepted + count("accepted"),
+      rejections: before.rejections + count("rejected"),
+    };
+    total.alpha = total.accepted / (total.accepted + total.rejections || 1);
+    rounds.push({ ...step, drafted: depth(step.nodes), accepted: count("accepted"), total });
+  }
+
+  /** The latest time that is known for both lanes. */
+  get horizon() {
+    const reach = (last) => (last?.finish_reason ? Infinity : (last?.clock ?? 0));
+    return Math.min(...LANES.map((lane) => reach(this.rounds[lane].at(-1))));
+  }
+
+  /** The rounds that a lane had finished by then. */
+  until(lane, time) {
+    return this.rounds[lane].filter((round) => round.clock <= time);
+  }
+
+  get notes() {
+    return [...new Set(LANES.flatMap((lane) => this.rounds[lane].flatMap((round) => round.notes)))];
+  }
+}
