@@ -53,10 +53,11 @@ class Catalogue:
             for name, entry in file.pairs.items():
                 where = f"{path}, pair {name}"
                 pairs[name] = Pair.parse(entry)
-        except (SpecdecError, yaml.YAMLError) as error:
+            where = f"{path}, without_gpu"
+            catalogue = cls(pairs, file.without_gpu or next(iter(pairs)))
+            catalogue.get(catalogue.without_gpu)
+        except (SpecdecError, yaml.YAMLError, ValueError) as error:
             raise SpecdecError(f"{where}: {error}") from None
-        catalogue = cls(pairs, file.without_gpu or next(iter(pairs)))
-        catalogue.get(catalogue.without_gpu)
         return catalogue
 
     def get(self, name: str) -> Pair:

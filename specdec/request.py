@@ -51,7 +51,7 @@ class Request:
         )
 
     def lanes(self, methods: Sequence[str], report: Report = quiet) -> list[Lane]:
-        """A stream for each method. The target reads the prompt once, and each is charged for it."""
+        """A stream for each method. The target reads the prompt once; each is charged for it."""
         drafters = [self._drafter(report) if name == "chain" else (None, 0.0) for name in methods]
         first = self._runner(self.pair.target)
         seconds = self._read_prompt(self.pair.target, first.prefill, report)

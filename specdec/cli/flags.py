@@ -83,7 +83,7 @@ def _parameters() -> Iterator[inspect.Parameter]:
         shown = False if default in (None, ()) else str(default).lower()
         option = typer.Option(help=text, rich_help_panel=panel, show_default=shown, metavar="VALUE")
         kind: Any = _KINDS.get(name, str)
-        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        annotation = Annotated[kind | None, option]
         return inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
         )

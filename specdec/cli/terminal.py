@@ -57,7 +57,7 @@ def progress() -> Iterator[Report]:
 
 
 def stream(steps: Iterable[Step]) -> Iterator[Step]:
-    """Print each Step as it passes. Without colour, dropped drafts would read as text: skip them."""
+    """Print each Step as it passes. Without colour, dropped drafts would pass for text."""
     console = Console(soft_wrap=True)
     for step in steps:
         for node in step.nodes:

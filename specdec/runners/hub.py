@@ -27,7 +27,7 @@ def download(repo: str, patterns: list[str], report: Report) -> Path:
         def update(self, n: float | None = 1) -> None:
             super().update(n)
             if self.counts_written_bytes and self.total:
-                report(f"Downloading {repo} ({self.total / 1e9:.1f} GB)", self.n / self.total)
+                report(f"Downloading {repo} ({self.total / 1e6:,.0f} MB)", self.n / self.total)
 
     try:
         folder = snapshot_download(

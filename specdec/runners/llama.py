@@ -16,7 +16,7 @@ _EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
 
 
 def pack(source: Source, dtype: torch.dtype, on_progress: Callable[[float], None]) -> Network:
-    """Names, shapes and RoPE come from transformers' own weightless model, so they cannot differ."""
+    """Names, shapes and RoPE come from transformers' own weightless model of the config."""
     config, shapes = source.config, {n: t.shape for n, t in source.skeleton.state_dict().items()}
     tensors, layers = source.tensors(), config.num_hidden_layers
     packed = 0

@@ -107,10 +107,15 @@ def _obstacle_to_fusing(
 
 def _is_customised(module: Any, stock: Any) -> bool:
     """The fused runner reads weights only, and would silently skip an adapter or a hook."""
+    hooks = [
+        hook
+        for part in module.modules()
+        for hook in (*part._forward_hooks.values(), *part._forward_pre_hooks.values())
+    ]
     return (
         [type(part) for part in module.modules()] != [type(part) for part in stock.modules()]
         or any("forward" in vars(part) for part in module.modules())
-        or bool(module._forward_hooks or module._forward_pre_hooks or module.lm_head._forward_hooks)
+        or any("transformers." not in getattr(hook, "__module__", "") for hook in hooks)
     )
 
 

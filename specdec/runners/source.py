@@ -28,7 +28,7 @@ class Source:
         self.module: Any = None
         if isinstance(given, transformers.PreTrainedModel):
             self.module, self.config = given, given.config
-            self._origin = given.name_or_path
+            self._origin: str = given.name_or_path
             self.name = self._origin or type(given).__name__
         elif isinstance(given, str | os.PathLike) and str(given):
             self.name = self._origin = str(given)

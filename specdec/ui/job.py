@@ -37,5 +37,5 @@ class Job:
 
     @property
     def log(self) -> str:
-        """Every event so far, one JSON object a line. Gradio sends only what a string has gained."""
+        """Every event so far, as JSON lines. Gradio sends only what a string has gained."""
         return "".join(self._lines)

@@ -25,7 +25,7 @@ def choose(features: str) -> InstructionSet:
     return InstructionSet("portable", 4, 6)
 
 
-_override = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+_override = numba.config.CPU_FEATURES
 ISA = choose(get_host_cpu_features() if _override is None else _override)
 LANES = ISA.lanes
 TILE_ROWS = ISA.tile_rows

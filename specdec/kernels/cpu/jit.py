@@ -24,7 +24,7 @@ def kernel(function: Function) -> Function:
 
 def entry_point(function: Function) -> Function:
     """Compile a kernel that Python calls, and cache it on disk with all that it calls."""
-    config: Any = numba.config
+    config = numba.config
     before = config.CACHE_DIR
     home = Path(before or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     config.CACHE_DIR = str(home / "specdec" / _fingerprint())

@@ -71,7 +71,7 @@ def _int16_scale(x: np.ndarray) -> F:
     top = np.int32(0)
     for k in range(len(x)):  # magnitudes order as their bits do, and integers vectorise
         top = np.int32(max(top, np.int32(F(abs(x[k])).view(np.int32))))
-    gain, total = F(32767) / max(np.int32(top).view(F), F(1e-20)), 0
+    gain, total = F(32767) / max(np.int32(top).view(F), F(1e-20)), np.int64(0)
     for k in range(len(x)):
         total += abs(nearest_int(x[k] * gain))
     return F(max(1.0, 128 * total / 2**31) / gain)

@@ -146,7 +146,7 @@ def store(_: Any, sums: Any, w: Any, y: Any, stride: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, pointer: Any) -> Any:
-    """Ask for the cache lines of one run of weights. Any address will do: a prefetch never faults."""
+    """Ask for the cache lines of one run of weights. Any address will do: it never faults."""
 
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
         for offset in range(0, RUN * COLUMNS * pointer.dtype.bitwidth // 8, 64):

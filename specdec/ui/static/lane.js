@@ -63,5 +63,6 @@ function token(node) {
   // A dropped line break must not break the line.
   const span = make("span", "", isDropped(node) ? node.text.replace(/\r?\n/g, "↵") : node.text);
   span.dataset.verdict = node.verdict;
+  if (/^[^\n]+$/.test(node.text)) span.className = "one-line";
   return span;
 }

@@ -1,0 +1,34 @@
+import pytest
+import transformers
+from hypothesis import settings
+
+from tests.support import GPT2, blurred, tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def target():
+    return tiny()
+
+
+@pytest.fixture(scope="session")
+def draft(target):
+    return blurred(target)
+
+
+@pytest.fixture(scope="session")
+def gpt2_tokenizer():
+    return transformers.AutoTokenizer.from_pretrained(GPT2)
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory, gpt2_tokenizer):
+    """A tiny pair on disk that reads and writes real text."""
+    root = tmp_path_factory.mktemp("models")
+    model = tiny(vocab_size=len(gpt2_tokenizer), max_position_embeddings=8192)
+    for name, part in (("target", model), ("draft", blurred(model, 0.005))):
+        part.save_pretrained(root / name)
+        gpt2_tokenizer.save_pretrained(root / name)
+    return str(root / "target"), str(root / "draft")

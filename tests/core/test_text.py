@@ -1,0 +1,82 @@
+"""Text as the loop streams it, from a target that writes a given sentence."""
+
+import numpy as np
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from specdec.core.loop import decode
+from specdec.core.text import TextStream
+from specdec.core.tree import Tree
+from specdec.core.verifiers import coupled
+from specdec.events import Result
+from tests.support import row
+
+
+class Script:
+    """Both the target and a perfect drafter."""
+
+    def __init__(self, tokens, gamma):
+        self.left, self.gamma = list(tokens), gamma
+
+    def propose(self, rows):
+        return {0: Tree.chain([rows[0].tokens[-1], *self.left[:-1][: self.gamma]])}
+
+    def extend(self, trees):
+        return {0: 1.0 * (np.arange(50257) == np.array(self.left[: len(trees[0])])[:, None])}
+
+    def commit(self, paths):
+        del self.left[: len(paths[0])]
+
+    def observe(self, rulings):
+        pass
+
+
+def write(tokenizer, text, gamma, stops=()):
+    tokens = tokenizer(text).input_ids
+    script = Script(tokens, gamma)
+    rows = [row([0], len(tokens), tokenizer=tokenizer.backend_tokenizer, stops=stops)]
+    return Result.of(steps[0] for steps in decode(script, script, coupled, rows))
+
+
+@pytest.mark.parametrize("gamma", [1, 2, 8])
+def test_a_stop_inside_a_round_streams_nothing_later(gpt2_tokenizer, gamma):
+    result = write(gpt2_tokenizer, "one two three four five", gamma, ["four", "o th"])
+    assert "".join(step.text for step in result.steps) == "one tw"
+    assert (result.finish_reason, len(result.token_ids)) == ("stop", 3)
+
+
+@given(
+    text=st.text("ab é\n", min_size=1, max_size=30),
+    stops=st.lists(st.text("ab é\n", min_size=1, max_size=4), max_size=3),
+    gamma=st.integers(1, 5),
+)
+def test_the_text_ends_before_the_stop_completed_first(gpt2_tokenizer, text, stops, gamma):
+    expected = text
+    for end in range(len(text) + 1):
+        if ending := [stop for stop in stops if text[:end].endswith(stop)]:
+            expected = text[: end - max(map(len, ending))]
+            break
+    assert write(gpt2_tokenizer, text, gamma, stops).text == expected
+
+
+@pytest.mark.parametrize("gamma", range(1, 6))
+def test_split_characters_arrive_whole(gpt2_tokenizer, gamma):
+    text = "🦜 日本語 👩‍🚀"
+    result = write(gpt2_tokenizer, text, gamma)
+    assert "".join(node.text for step in result.steps for node in step.nodes) == result.text == text
+
+
+def test_a_dropped_draft_reads_as_it_would_have(gpt2_tokenizer):
+    stream, parrot = TextStream(gpt2_tokenizer.backend_tokenizer), gpt2_tokenizer("🦜").input_ids
+    stream.push(parrot[0], last=False)
+    assert [stream.preview(parrot[1:2]), stream.preview(parrot[1:])] == ["", "🦜"]
+
+
+def test_a_stray_byte_token_does_not_end_the_stream():
+    vocab = {"a": 0, "<0x0A>": 1, "<0xF0>": 2, "b": 3}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, [], byte_fallback=True))
+    tokenizer.decoder = tokenizers.decoders.ByteFallback()
+    stream = TextStream(tokenizer)
+    assert "".join(stream.push(token, last=False) for token in (0, 1, 2, 3, 0)) == "a\n\ufffdba"

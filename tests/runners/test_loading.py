@@ -1,0 +1,202 @@
+import copy
+import json
+import shutil
+import types
+
+import pytest
+import torch
+import transformers
+from huggingface_hub import errors
+from safetensors.torch import load_file, save_file
+
+from specdec import Decoder, SpecdecError
+from specdec.loaded_pair import LoadedPair
+from specdec.runners import devices, hub
+from specdec.settings import LoadOptions
+from tests.support import DISTILGPT2, PROMPT, RUNNERS, SMOL, decoder, plain, tiny
+
+DYNAMIC_ROPE = {"rope_type": "dynamic", "rope_theta": 10000.0, "factor": 2.0}
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "says"),
+    [
+        ("llama", {}, "fused runner"),
+        ("gpt2", {}, "reference runner (gpt2 is not of the Llama family)"),
+        ("llama", {"hidden_act": "gelu"}, "reference runner (our kernels have no gelu"),
+        ("llama", {"rope_parameters": DYNAMIC_ROPE}, "reference runner (our kernels have no dyn"),
+    ],
+)
+def test_auto_says_which_runner_it_took_and_why(name, changes, says):
+    model = tiny(name, **changes)
+    alone = decoder(model)
+    assert says in str(alone)
+    assert alone.generate(PROMPT, max_new_tokens=10).token_ids == plain(model, PROMPT, 10)
+
+
+def test_a_model_with_a_hook_is_not_fused():
+    model = tiny()
+    model.model.layers[0].mlp.register_forward_hook(lambda _, __, output: 0 * output)
+    assert decoder(model).generate(PROMPT, max_new_tokens=9).token_ids == plain(model, PROMPT, 9)
+    with pytest.raises(SpecdecError, match=r"cannot run .* code or layers of its own"):
+        decoder(model, runner="fused")
+
+
+@pytest.mark.parametrize("dtype", ["auto", "bfloat16"])
+@pytest.mark.parametrize("name", ["llama", "gpt2"])
+def test_a_model_passed_in_is_left_unchanged(name, dtype):
+    model = tiny(name).train()
+    before = copy.deepcopy(model)
+    result = decoder(model, model, dtype=dtype, draft_quantize="auto").generate(
+        PROMPT, gamma=2, max_new_tokens=20
+    )
+    assert model.training
+    assert model.config.to_dict() == before.config.to_dict()
+    torch.testing.assert_close(model.state_dict(), before.state_dict(), rtol=0, atol=0)
+    if dtype == "auto":  # dropout was off
+        assert result.token_ids == plain(before.eval(), PROMPT, 20)
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize("name", ["llama3", "qwen3"])
+@pytest.mark.parametrize("form", ["shards", "pickle"])
+def test_a_folder_loads_in_either_form(name, form, runner, tmp_path):
+    model = tiny(name)
+    if form == "shards":
+        model.save_pretrained(tmp_path, max_shard_size="30KB")
+    else:
+        model.config.save_pretrained(tmp_path)
+        torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    result = decoder(tmp_path, runner=runner).generate(PROMPT, max_new_tokens=15)
+    assert (result.token_ids, result.text) == (plain(model, PROMPT, 15), "")
+
+
+def cut_short(file):
+    file.write_bytes(file.read_bytes()[:-1000])
+
+
+def drop_a_tensor(file):
+    tensors = load_file(file)
+    del tensors["model.norm.weight"]
+    save_file({name: tensor.clone() for name, tensor in tensors.items()}, file)
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize(
+    ("file", "damage", "cause"),
+    [
+        ("model.safetensors", cut_short, "Could not read the weights"),
+        ("model.safetensors", drop_a_tensor, "model.norm.weight"),
+        ("model.safetensors", lambda file: file.unlink(), "has no weights"),
+        ("config.json", lambda file: file.write_text("{"), "Could not read the config"),
+        ("config.json", lambda file: file.unlink(), "no config.json"),
+    ],
+)
+def test_a_damaged_folder_is_refused(target, tmp_path, runner, file, damage, cause):
+    target.save_pretrained(tmp_path)
+    damage(tmp_path / file)
+    with pytest.raises(SpecdecError, match=cause):
+        decoder(tmp_path, runner=runner)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "cause"),
+    [
+        ("mamba", {}, "cannot be rolled back"),
+        ("rwkv", {}, "cannot be rolled back"),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}, "cannot be rolled back"),
+        ("bert", {}, "not a causal LM"),
+        ("vit", {}, "not a causal LM"),
+    ],
+)
+def test_a_model_that_cannot_be_decoded_exactly_is_refused_by_name(kind, sizes, cause, tmp_path):
+    transformers.AutoConfig.for_model(kind, num_hidden_layers=2, **sizes).save_pretrained(tmp_path)
+    with pytest.raises(SpecdecError, match=rf"\({kind}\).*{cause}"):
+        decoder(tmp_path)
+
+
+def test_a_pair_that_will_not_fit_is_refused_before_its_weights_are_fetched(tmp_path, monkeypatch):
+    transformers.LlamaConfig(dtype="bfloat16").save_pretrained(tmp_path)  # Llama 2 7B: 6.74e9
+    asked = []
+    monkeypatch.setattr(hub, "download", lambda _, files, __: asked.append(files) or tmp_path)
+    monkeypatch.setattr(devices, "free_bytes", lambda device: 12e9)
+    with pytest.raises(SpecdecError, match=r"needs about 15\.5 GB on cpu, but 12\.0 GB is free"):
+        decoder("someone/large")
+    assert asked == [hub.SMALL_FILES]
+
+
+def test_a_containers_limit_counts(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text("5000\n")
+    (tmp_path / "memory.stat").write_text("anon 2000\nfile 2500\n")
+    monkeypatch.setattr(devices, "_CGROUP", tmp_path)
+    assert devices.free_bytes("cpu") == 3000
+
+
+RESPONSE = types.SimpleNamespace(headers={}, request=None, status_code=401)
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        (errors.GatedRepoError("401", response=RESPONSE), "huggingface.co/a/b.*hf auth login"),
+        (errors.RepositoryNotFoundError("404", response=RESPONSE), "Check the spelling"),
+        (errors.LocalEntryNotFoundError("offline"), "the network"),
+    ],
+)
+def test_a_failed_download_says_what_to_do(error, advice, monkeypatch):
+    def fail(*args, **kwargs):
+        raise error
+
+    monkeypatch.setattr(hub, "snapshot_download", fail)
+    with pytest.raises(SpecdecError, match=advice):
+        decoder("a/b")
+
+
+def test_a_download_reports_its_progress(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    reports = []
+    folder = hub.download(DISTILGPT2, ["tokenizer.json"], lambda *said: reports.append(said))
+    assert json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
+    assert reports[-1] == (f"Downloading {DISTILGPT2} (1 MB)", 1)
+
+
+def test_loading_reports_its_progress(folders):
+    reports = []
+    options = LoadOptions(device="cpu")
+    LoadedPair.load(folders[0], None, None, options, lambda *said: reports.append(said))
+    shares = [done for activity, done in reports if activity.startswith("Loading")]
+    assert shares == sorted(shares)
+    assert shares[0] < 0.6 < 0.99 < shares[-1]
+    assert reports[-1][0].startswith("Warming up")
+
+
+def test_another_tokenizer_may_be_named(folders, tmp_path):
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(f"{folders[0]}/{name}", tmp_path)
+    expected = decoder(folders[0]).generate("Hello", max_new_tokens=5).text
+    result = decoder(tmp_path, tokenizer=folders[1]).generate("Hello", max_new_tokens=5)
+    assert result.text == expected != ""
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"device": "cuda:99"}, "no device 'cuda:99'"),
+        ({"dtype": "int3"}, "dtype cannot be"),
+        ({"runner": "fused", "dtype": "float16"}, "no float16"),
+        ({"quantize": "4bit"}, "hub id or a folder"),
+        ({"draft": 7}, "not 7"),
+        ({"tokenizer": 7}, "cannot stream text"),
+    ],
+)
+def test_a_bad_option_is_refused(target, options, cause):
+    with pytest.raises(SpecdecError, match=cause):
+        Decoder.load(target, **options)
+
+
+@pytest.mark.parametrize("quantize", ["8bit", "4bit"])
+def test_a_quantised_target_is_smaller_and_still_answers(quantize):
+    small = decoder(SMOL, quantize=quantize)
+    answer = small.generate("The capital of France is", chat=False, max_new_tokens=1)
+    assert answer.text in (" Paris", " the")
+    assert small._pair.target.weight_bytes < 0.5 * 4 * 134.5e6

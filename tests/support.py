@@ -1,0 +1,141 @@
+"""Tiny random models, and transformers as the oracle."""
+
+import copy
+
+import numpy as np
+import torch
+import transformers
+
+from specdec import Decoder
+from specdec.core.progress import Progress
+from specdec.core.sampling import Sampler
+from specdec.core.text import TextStream
+from specdec.loaded_pair import LoadedPair
+from specdec.settings import LoadOptions
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GPT2, DISTILGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
+RUNNERS = ["fused", "reference"]
+VERIFIERS = ["coupled", "rejection"]
+PROMPT = [5, 17, 3, 44, 9, 21, 2]
+
+_LLAMA = {
+    "hidden_size": 48,
+    "intermediate_size": 77,  # fills no whole panel
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 640,
+}
+_LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500000.0,
+    "factor": 32.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+_YARN = {
+    "rope_type": "yarn",
+    "rope_theta": 10000.0,
+    "factor": 4.0,
+    "original_max_position_embeddings": 160,
+}
+_SOME_WINDOWS = {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1}
+FUSED = {
+    "llama": ("llama", _LLAMA),
+    "llama2": ("llama", _LLAMA | {"num_key_value_heads": 4}),
+    "llama3": ("llama", _LLAMA | {"rope_parameters": _LLAMA3_ROPE, "tie_word_embeddings": True}),
+    "biased": ("llama", _LLAMA | {"attention_bias": True, "mlp_bias": True}),
+    "mistral": ("mistral", _LLAMA | {"sliding_window": 8}),
+    "qwen2": ("qwen2", _LLAMA | _SOME_WINDOWS | {"rope_parameters": _YARN}),
+    "qwen3": ("qwen3", _LLAMA | {"head_dim": 40}),
+}
+OTHERS = {
+    "gpt2": ("gpt2", {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 128}),
+    "gpt_neo": (
+        "gpt_neo",
+        {
+            "hidden_size": 32,
+            "num_layers": 2,
+            "num_heads": 4,
+            "window_size": 8,
+            "attention_types": [[["global", "local"], 1]],
+        },
+    ),
+}
+
+
+def tiny(name="llama", seed=0, **changes):
+    kind, sizes = (FUSED | OTHERS)[name]
+    no_specials = {"bos_token_id": None, "eos_token_id": None, "pad_token_id": None}
+    values = {"vocab_size": 100, "initializer_range": 0.3, **no_specials, **sizes, **changes}
+    config = transformers.AutoConfig.for_model(kind, **copy.deepcopy(values))
+    torch.manual_seed(seed)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    for parameter in model.parameters():  # norms of 1 and biases of 0 would hide mistakes
+        if parameter.ndim == 1:
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    return model
+
+
+def blurred(model, amount=0.02):
+    """A draft that is right some of the time."""
+    draft = copy.deepcopy(model)
+    torch.manual_seed(1)
+    for parameter in draft.parameters():
+        parameter.data += amount * torch.randn_like(parameter)
+    return draft
+
+
+def always_wrong(model):
+    """A draft whose best token is the model's worst."""
+    draft = copy.deepcopy(model)
+    draft.lm_head.weight.data *= -1
+    return draft
+
+
+def decoder(target, draft=None, **options):
+    return Decoder.load(target, draft, **{"device": "cpu", "draft_quantize": None, **options})
+
+
+def loaded(target, draft=None, **options):
+    parsed = LoadOptions.parse({"device": "cpu", "draft_quantize": None, **options})
+    return LoadedPair.load(target, draft, None, parsed)
+
+
+def plain(model, prompt, new_tokens, **settings):
+    """What transformers' greedy `generate` adds."""
+    ids = torch.tensor([prompt])
+    output = model.generate(
+        ids,
+        attention_mask=torch.ones_like(ids),
+        max_new_tokens=new_tokens,
+        do_sample=False,
+        **settings,
+    )
+    return output[0, len(prompt) :].tolist()
+
+
+@torch.no_grad()
+def logits_of(model, tokens):
+    return model(torch.tensor([tokens])).logits[0].float().numpy()
+
+
+def processed(logits, context, temperature=1.0, top_k=0, top_p=1.0, repetition_penalty=1.0):
+    """The distribution that transformers would sample from."""
+    steps = [
+        transformers.RepetitionPenaltyLogitsProcessor(float(repetition_penalty)),
+        transformers.TemperatureLogitsWarper(float(temperature)),
+        *([transformers.TopKLogitsWarper(top_k)] if top_k else []),
+        *([transformers.TopPLogitsWarper(top_p)] if top_p < 1 else []),
+    ]
+    scores = torch.from_numpy(np.array([logits], np.float64))
+    for step in steps:
+        scores = step(torch.tensor([context]), scores)
+    return scores.softmax(-1)[0].numpy()
+
+
+def row(prompt, limit, eos=(), tokenizer=None, stops=(), **sampling):
+    sampler = Sampler(**{"seed": 0, **sampling})
+    return Progress(prompt, limit, eos, sampler, TextStream(tokenizer, stops))
