@@ -7,6 +7,8 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -22,9 +24,13 @@ _STYLES = {
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+def _harmless(content: str) -> str:
+    """With control characters spelt out: a model's text cannot steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], content)
+
+
 def _text(content: str, style: str = "") -> Text:
-    """Neither markup nor an escape sequence: a model's text cannot steer the terminal."""
-    return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], content), style)
+    return Text(_harmless(content), style)
 
 
 def tell(*lines: str, style: str = "dim") -> None:
@@ -64,8 +70,8 @@ def stream(steps: Iterable[Step]) -> Iterator[Step]:
             dropped = node.verdict in ("rejected", "discarded")
             if console.color_system or not dropped:
                 content = node.text.replace("\n", "↵") if dropped else node.text
-                style = _STYLES.get(node.verdict, "")
-                console.print(_text(content, style), end="")
+                style = Style.parse(_STYLES.get(node.verdict, "none"))
+                console.print(Segments([Segment(_harmless(content), style)]))  # keeps tabs
         yield step
     console.print()
 
@@ -103,7 +109,8 @@ def show_benchmark(result: dict[str, Any]) -> None:
             "yes" if row["same_text"] else "no",
         )
     table.rows[-1].style = "bold"
-    console.print(*map(_text, result["models"]), table, sep="\n")
+    console.print(_text("\n".join(result["models"])), soft_wrap=True)
+    console.print(table)
 
     read, ceiling = result["weight_bytes_per_second"], result["memory_bytes_per_second"]
     share = f": {read / ceiling:.0%} of the {ceiling / 1e9:.1f} GB/s measured" if ceiling else ""

@@ -21,7 +21,9 @@ def download(repo: str, patterns: list[str], report: Report) -> Path:
     class Progress(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             # The hub also counts files, and the same bytes a second time as they cross the network.
-            self.counts_written_bytes = str(kwargs.get("desc")).startswith("Reconstructing")
+            self.counts_written_bytes = (
+                kwargs.get("unit") == "B" and kwargs["desc"] != "Downloading bytes"
+            )
             super().__init__(*args, **{**kwargs, "file": io.StringIO(), "disable": False})
 
         def update(self, n: float | None = 1) -> None:

@@ -66,7 +66,11 @@ class Source:
 
     def tokenizer(self) -> Any:
         """None for a bare model."""
-        if not self._origin or not any((self.folder / name).exists() for name in _TOKENIZER_FILES):
+        try:
+            folder = self.folder if self._origin else None
+        except SpecdecError:  # a loaded model may have outlived the place that it came from
+            return None
+        if not folder or not any((folder / name).exists() for name in _TOKENIZER_FILES):
             return None
         with self.reading("tokenizer"):
             return transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)

@@ -1,10 +1,12 @@
 """The one inference thread, and the one pair that is in memory."""
 
+import asyncio
 import gc
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from typing import Any
 
 from ..analysis.race import Race
 from ..errors import SpecdecError, first_line
@@ -13,6 +15,9 @@ from ..pairs import Pair
 from ..request import Request
 from ..settings import Settings
 from .job import Cancelled, Job
+
+_UPDATE_SECONDS = 0.1  # whatever happens in between is merged into one update
+_NO_CHAT = "This model continues text rather than answers it: try the continuation example."
 
 
 class Host:
@@ -46,7 +51,11 @@ class Host:
             request = Request(loaded, prompt, settings)
             race = Race(request)
             job.record(
-                "start", models=loaded.describe(), limit=request.limit, seed=request.sampler.seed
+                "start",
+                models=loaded.describe(),
+                notes=[] if loaded.tokenizer.chat_template else [_NO_CHAT],
+                limit=request.limit,
+                seed=request.sampler.seed,
             )
             for lane, step in race.run(job.report):
                 job.record("step", lane=lane, step=asdict(step))
@@ -55,17 +64,30 @@ class Host:
 
         return self._submit(work)
 
-    def status(self, job: Job) -> dict | None:
-        """What a job is doing, or what it is waiting for."""
-        if job.started:
-            return job.status
-        ahead = self._running
-        return (ahead and ahead.status) or {"activity": "Waiting for another race", "done": None}
+    async def follow(self, job: Job) -> AsyncIterator[dict[str, Any]]:
+        """A job's state whenever it has changed. However late it is asked for, nothing is lost."""
+        shown = None
+        while True:
+            finished = job.finished or (job.cancelled and not job.started)
+            status = None if finished else self._status(job)
+            update = {"job": job.id, "status": status, "log": job.log, "finished": finished}
+            if update != shown:
+                yield (shown := update)
+            if finished:
+                return
+            await asyncio.sleep(_UPDATE_SECONDS)
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
         if running := self._running:
             running.cancelled = True
+
+    def _status(self, job: Job) -> dict[str, Any] | None:
+        """What a job is doing, or what it is waiting for."""
+        if job.started:
+            return job.status
+        ahead = self._running
+        return (ahead and ahead.status) or {"activity": "Waiting for another race", "done": None}
 
     def _submit(self, work: Callable[[Job], None]) -> Job:
         job = Job()

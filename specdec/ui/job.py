@@ -1,10 +1,8 @@
 """One piece of work for the inference thread, as the page sees it."""
 
-import itertools
 import json
+import uuid
 from typing import Any
-
-_numbers = itertools.count(1)
 
 
 class Cancelled(BaseException):
@@ -15,7 +13,7 @@ class Job:
     """The inference thread only appends, and the page only reads: neither waits for the other."""
 
     def __init__(self) -> None:
-        self.number = next(_numbers)
+        self.id = uuid.uuid4().hex
         self.status: dict[str, Any] | None = None
         self.started = False
         self.finished = False

@@ -1,6 +1,5 @@
 """The page: controls, the stage that the browser draws, and the events between them."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
@@ -16,34 +15,15 @@ from .host import Host
 from .job import Job
 
 STATIC = Path(__file__).parent / "static"
-_UPDATE_SECONDS = 0.1  # whatever happens in between is merged into one update
 
 
 def build(catalogue: Catalogue, first: str, settings: Settings, host: Host) -> gr.Blocks:
     preload = host.preload(catalogue.get(first))
     races: dict[str | None, Job] = {}  # by visitor
 
-    async def follow(job: Job, racing: bool) -> AsyncIterator[dict[str, Any]]:
-        shown = None
-        while True:
-            finished = job.finished or (job.cancelled and not job.started)
-            log = job.log
-            update = {
-                "job": job.number,
-                "racing": racing,
-                "status": None if finished else host.status(job),
-                "log": log,
-                "finished": finished,
-            }
-            if update != shown:
-                yield (shown := update)
-            if finished:
-                return
-            await asyncio.sleep(_UPDATE_SECONDS)
-
     async def show_preload() -> AsyncIterator[dict[str, Any]]:
-        async for update in follow(preload, racing=False):
-            yield update
+        async for update in host.follow(preload):
+            yield update | {"racing": False}
 
     async def run(request: gr.Request, *values: Any) -> AsyncIterator[dict[str, Any]]:
         await stop(request)
@@ -57,8 +37,8 @@ def build(catalogue: Catalogue, first: str, settings: Settings, host: Host) -> g
             job.finished = True
         races[request.session_hash] = job
         try:
-            async for update in follow(job, racing=True):
-                yield update
+            async for update in host.follow(job):
+                yield update | {"racing": True}
         finally:  # also when the tab is closed
             job.cancelled = True
             if races.get(request.session_hash) is job:

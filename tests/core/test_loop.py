@@ -31,7 +31,7 @@ def test_each_row_of_a_ragged_batch_equals_its_solo_run(target, draft, runner):
 
 
 class SecondChoice:
-    """Its first choice is wrong, its second right, and so are neither of that one's children."""
+    """Its first choice is wrong, its second right, and that one's children are both wrong."""
 
     def __init__(self, answer):
         self.answer = answer

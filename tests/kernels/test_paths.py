@@ -51,20 +51,32 @@ def test_the_avx512_bf16_layout_passes_the_kernel_tests(tmp_path):
 
 
 @only_x86
-def test_avx512_bf16_compiles_to_its_dot_instruction_with_the_sums_in_registers():
+def test_a_pass_compiles_for_avx512_bf16_with_the_sums_in_registers(tmp_path):
     program = """
-from numba import types as t
-from specdec.kernels.cpu.tiles import Walk, tile
-w, x, y = map(t.CPointer, (t.uint32, t.uint16, t.float32))
-signature = t.int64, w, t.NamedUniTuple(t.int64, 5, Walk), x, y, t.int64
-tile.compile(signature)
-print(tile.inspect_asm(signature))
+import numba, numpy as np
+from specdec.kernels.cpu import team
+from tests.support import loaded, tiny
+
+def compile_only(job, threads, *args):
+    worker = team.Worker(0, 1, np.zeros(1, np.int64), np.zeros(1, np.int64))
+    signature = tuple(map(numba.typeof, (worker, *args)))
+    job.compile(signature)
+    print(job.inspect_asm(signature))
+
+team.run = compile_only
+loaded(tiny(), tiny(), dtype="bfloat16", draft_quantize="auto")
 """
-    features = "+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512bf16"
-    assembly = python("-c", program, NUMBA_CPU_NAME="znver4", NUMBA_CPU_FEATURES=features)
-    loops = [block for block in re.split(r"\n\.LBB", assembly) if "vdpbf16ps" in block]
-    assert len({register for loop in loops for register in re.findall(r"%zmm\d+", loop)}) >= 26
-    assert not [loop for loop in loops if re.search(r"%zmm.*\(%rsp\)|\(%rsp\).*%zmm", loop)]
+    assembly = python(
+        "-c",
+        program,
+        NUMBA_CPU_NAME="znver4",
+        NUMBA_CPU_FEATURES="+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512bf16",
+        NUMBA_CACHE_DIR=str(tmp_path),
+    )
+    for instruction in ("vdpbf16ps", "vpdpwssd"):
+        loops = [block for block in re.split(r"\n\.?LBB", assembly) if instruction in block]
+        assert len({name for loop in loops for name in re.findall(r"%zmm\d+", loop)}) >= 26
+        assert not [loop for loop in loops if re.search(r"%zmm.*\(%rsp\)|\(%rsp\).*%zmm", loop)]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -170,6 +170,13 @@ def test_loading_reports_its_progress(folders):
     assert reports[-1][0].startswith("Warming up")
 
 
+def test_a_loaded_model_brings_its_tokenizer_if_that_can_still_be_found(folders):
+    model = transformers.AutoModelForCausalLM.from_pretrained(folders[0])
+    assert decoder(model).generate(PROMPT, max_new_tokens=3).text != ""
+    model.name_or_path = "/a/folder/that/is/gone"
+    assert decoder(model).generate(PROMPT, max_new_tokens=3).text == ""
+
+
 def test_another_tokenizer_may_be_named(folders, tmp_path):
     for name in ("config.json", "model.safetensors"):
         shutil.copy(f"{folders[0]}/{name}", tmp_path)

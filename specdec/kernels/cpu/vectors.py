@@ -25,6 +25,9 @@ class _BFloat(ir.Type):
         return "bfloat"
 
 
+_BFLOATS = ir.VectorType(_BFloat(), COLUMNS)  # made once: llvmlite compares it by identity
+
+
 class _Vector(types.Type):
     pass
 
@@ -52,7 +55,7 @@ def _shuffle(b: Any, first: Any, second: Any, lanes: list[int]) -> Any:
 
 
 def _bf16_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
-    pairs = [b.bitcast(vector, ir.VectorType(_BFloat(), COLUMNS)) for vector in (weights, inputs)]
+    pairs = [b.bitcast(vector, _BFLOATS) for vector in (weights, inputs)]
     return _call(b, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, total, *pairs)
 
 

@@ -4,13 +4,14 @@
 const url = (name) => new URL(`specdec/${name}`, document.baseURI).href;
 const loading = import(url("stage.js")).then(({ Stage }) => new Stage(element, url("plotly.min.js")));
 
-let job = 0;
+let job = null;
 let read = 0; // characters of its log
 let hasRaced = false;
+let pastJob = null;
 
 function show(stage, update) {
-  if (!update || update.job < job || (hasRaced && !update.racing)) return;
-  if (update.job > job) [job, read] = [update.job, 0];
+  if (!update || update.job === pastJob || (hasRaced && !update.racing)) return;
+  if (update.job !== job) [job, read] = [update.job, 0];
   for (const line of update.log.slice(read).split("\n")) {
     if (line) stage.add(JSON.parse(line));
   }
@@ -28,7 +29,7 @@ function refresh() {
 window.specdecBridge = {
   pressed() {
     loading.then((stage) => {
-      [hasRaced, job, read] = [true, job + 1, 0];
+      [hasRaced, pastJob] = [true, job];
       stage.begin();
     });
     return { __type__: "update", interactive: false };

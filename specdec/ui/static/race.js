@@ -20,12 +20,13 @@ export class Race {
   rounds = { speculative: [], baseline: [] }; // each a Step, with the lane's totals after it
   limit = 1;
   seed = null;
+  notes = new Set();
   outcome = null;
   failure = null;
 
   add(event) {
     if (event.type === "start") {
-      [this.limit, this.seed] = [event.limit, event.seed];
+      [this.limit, this.seed, this.notes] = [event.limit, event.seed, new Set(event.notes)];
     } else if (event.type === "step") {
       this.#addStep(this.rounds[event.lane], event.step);
     } else if (event.type === "end") {
@@ -47,6 +48,7 @@ export class Race {
       rejections: before.rejections + count("rejected"),
     };
     total.alpha = total.accepted / (total.accepted + total.rejections || 1);
+    for (const note of step.notes) this.notes.add(note);
     rounds.push({ ...step, drafted: depth(step.nodes), accepted: count("accepted"), total });
   }
 
@@ -59,9 +61,5 @@ export class Race {
   /** The rounds that a lane had finished by then. */
   until(lane, time) {
     return this.rounds[lane].filter((round) => round.clock <= time);
-  }
-
-  get notes() {
-    return [...new Set(LANES.flatMap((lane) => this.rounds[lane].flatMap((round) => round.notes)))];
   }
 }

@@ -1,0 +1,34 @@
+import pytest
+
+from specdec import SpecdecError
+from specdec.analysis.prompt_sets import read_prompts
+
+
+def read(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode())
+    return read_prompts(tmp_path / name)
+
+
+def test_json_lines_in_our_form_and_spec_benchs(tmp_path):
+    content = (
+        '\ufeff{"task": "a", "prompt": "x\u2028y"}\r\n\r\n{"category": "b", "turns": ["z", "no"]}'
+    )
+    assert read(tmp_path, "set.jsonl", content) == [("a", "x\u2028y"), ("b", "z")]
+
+
+def test_text_has_a_prompt_a_line(tmp_path):
+    assert read(tmp_path, "set.txt", "one\r\n\r\n{two}") == [("line 1", "one"), ("line 3", "{two}")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("\n", "holds no prompts"),
+        ('{"prompt": "a"}\n{"prompt":', "line 2 is not JSON"),
+        ('{"text": "a"}', 'line 1 needs a "prompt"'),
+        ('{"turns": []}', 'line 1 needs a "prompt"'),
+    ],
+)
+def test_a_bad_line_is_named(tmp_path, content, cause):
+    with pytest.raises(SpecdecError, match=cause):
+        read(tmp_path, "set.jsonl", content)

@@ -1,0 +1,113 @@
+import json
+import socket
+
+import pytest
+
+from specdec.cli import main, terminal
+from specdec.events import Node, Seconds, Step
+from tests.support import decoder
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def models(folders):
+    return "--target", folders[0], "--draft", folders[1], "--device", "cpu"
+
+
+def test_json_is_the_librarys_result(run, models, folders):
+    flags = "--temperature", 0.7, "--top-k", 20, "--seed", 0, "--max-new-tokens", 12, "--gamma", 3
+    status, out, err = run("generate", "Hello", *models, *flags, "--json")
+    expected = decoder(*folders).generate(
+        "Hello", temperature=0.7, top_k=20, seed=0, max_new_tokens=12
+    )
+    result = json.loads(out)
+    assert result.pop("stats")["drafted"] > 0
+    assert result == {
+        "text": expected.text,
+        "token_ids": expected.token_ids,
+        "finish_reason": "length",
+        "seed": 0,
+    }
+    assert (status, "fused runner" in err) == (0, True)
+
+
+def test_a_terminal_gets_colour_and_a_pipe_gets_the_clean_text(run, models, folders, monkeypatch):
+    expected = decoder(*folders).generate("Hello", max_new_tokens=40).text
+    arguments = "generate", "Hello", *models, "--gamma", 4, "--max-new-tokens", 40
+    piped = run(*arguments)[1]
+    assert piped.startswith(f"{expected}\n\n40 tokens in ")
+    assert "tokens/s" in piped
+
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    text = run(*arguments)[1].rsplit("accepted\x1b", 1)[0]
+    assert "\x1b[32m" in text  # green
+    assert "\x1b[9;31m" in text  # red, struck through
+
+
+def test_a_models_text_cannot_steer_the_terminal(capsys):
+    node = Node(0, "\x1b[2J[bold]:smile:\tend", -1, "plain", "target")
+    list(terminal.stream([Step(node.text, [0], (node,), Seconds(0, 0, 0, 0), 0, 0)]))
+    assert capsys.readouterr().out == "\\x1b[2J[bold]:smile:\tend\n"
+
+
+def test_a_pair_comes_from_another_file_and_flags_change_it(run, folders, tmp_path):
+    config = tmp_path / "pairs.yaml"
+    config.write_text(f"pairs:\n  mine:\n    target: {folders[0]}\n    draft: {folders[1]}\n")
+    flags = "--pair", "mine", "--runner", "reference", "--max-new-tokens", 3, "--no-chat"
+    status, _, err = run("generate", "Hi", "--config", config, *flags, "--eos-token-id", "none")
+    assert (status, err.count("reference runner (as asked)")) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["generate", " "], "prompt is empty"),
+        (["generate", "Hi", "--gamma", "0"], "gamma cannot be '0'"),
+        (["generate", "Hi", "--temperature", "nan"], "temperature cannot be"),
+        (["generate", "Hi", "--pair", "nope"], "no pair called nope. Use qwen3-8b"),
+        (["generate", "Hi", "--pair", "gpt2", "--target", "x"], "not both"),
+        (["generate", "Hi", "--config", "absent.yaml"], "Could not read absent.yaml"),
+        (["generate", "Hi", "--target", "./no/such/folder"], "neither a folder nor a model"),
+        (["bench", "--prompts", "absent.txt"], "Could not read absent.txt"),
+    ],
+)
+def test_a_refusal_is_a_message_and_status_2(run, arguments, cause):
+    status, out, err = run(*arguments)
+    assert (status, out) == (2, "")
+    assert cause in err
+
+
+def test_a_port_in_use_is_named(run, models):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        status, _, err = run("app", *models, "--port", port)
+    assert status == 2
+    assert f"Cannot serve on 127.0.0.1:{port}" in err
+
+
+def test_bench_adds_up_its_prompts(run, models, tmp_path):
+    prompts = tmp_path / "prompts.txt"
+    prompts.write_text("Hello\nOnce upon a time\n")
+    arguments = "bench", *models, "--prompts", prompts, "--max-new-tokens", 20, "--gamma", 3
+    result = json.loads(run(*arguments, "--json")[1])
+    rows = result["prompts"]
+    plain, drafted = (
+        sum(row[lane]["decode_seconds"] for row in rows) for lane in ("baseline", "speculative")
+    )
+    assert [(row["prompt_tokens"], row["same_text"]) for row in rows] == [(1, True), (4, True)]
+    assert result["overall"]["speedup"] == pytest.approx(plain / drafted)
+    assert result["overall"]["baseline"]["target_passes"] == 40
+    assert result["memory_bytes_per_second"] > 0
+    table = run(*arguments)[1]
+    assert all(word in table for word in ("line 2", "overall", "speed-up", "GB/s measured"))

@@ -1,0 +1,72 @@
+import pytest
+import transformers
+
+from specdec import SpecdecError, pairs
+from specdec.pairs import Catalogue
+from specdec.runners import devices
+
+CLEAN = "pairs:\n  mine:\n    target: a/large\n    draft: a/small\n    draft_quantize: null\n"
+
+
+def read(tmp_path, content):
+    path = tmp_path / "pairs.yaml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Catalogue.read(path)
+
+
+def test_without_a_gpu_the_default_is_smollm2():
+    catalogue = Catalogue.read()
+    default = catalogue.get(catalogue.default({"device": "cpu"}))
+    assert default.target == "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    assert list(catalogue.pairs)[:3] == ["qwen3-8b", "qwen3-4b", "smollm2"]
+
+
+@pytest.mark.parametrize(("free", "name"), [(80e9, "large"), (12e9, "medium"), (1e8, "small")])
+def test_on_a_gpu_the_default_is_the_first_pair_that_fits(free, name, tmp_path, monkeypatch):
+    text = "without_gpu: small\npairs:\n"
+    for size, layers in (("large", 32), ("medium", 16), ("small", 2)):
+        config = transformers.LlamaConfig(num_hidden_layers=layers, dtype="bfloat16")
+        config.save_pretrained(tmp_path / size)
+        text += f"  {size}:\n    target: {tmp_path / size}\n"
+    for module in (pairs, devices):
+        monkeypatch.setattr(module, "best_device", lambda: "mps")
+    monkeypatch.setattr(devices, "free_bytes", lambda device: free)
+    assert read(tmp_path, text).default({}) == name
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        "# mine\n\n" + CLEAN.rstrip(),
+        CLEAN.replace("null", "None"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(content, tmp_path):
+    assert read(tmp_path, content) == read(tmp_path, CLEAN)
+    assert read(tmp_path, content).get("mine").draft_quantize is None
+
+
+def test_a_name_stays_as_it_was_typed(tmp_path):
+    assert list(read(tmp_path, CLEAN.replace("mine", "1.70")).pairs) == ["1.70"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "pairs is missing"),
+        (CLEAN.replace("target", "traget"), "pair mine.*traget. Did you mean target"),
+        (CLEAN + "    draft: b/small\n", "Line 6 repeats draft"),
+        (CLEAN + "    dtype: half\n", "dtype cannot be 'half'"),
+        (CLEAN.replace("    draft:", "\tdraft:"), "line 4"),
+        (CLEAN + "without_gpu: other\n", "no pair called other"),
+        (CLEAN + "    label: 2026-13-45\n", "month"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        pytest.param("[" * 5000, "nests deeper", id="deep"),
+        pytest.param("#" * 2**21, "limit of 1 MB", id="large"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_name_and_the_cause(content, cause, tmp_path):
+    with pytest.raises(SpecdecError, match=rf"(?s)pairs\.yaml.*{cause}"):
+        read(tmp_path, content)

@@ -1,0 +1,137 @@
+import asyncio
+import dataclasses
+import gc
+import json
+import time
+import weakref
+
+import pytest
+
+from specdec.pairs import Pair
+from specdec.runners.fused import FusedRunner
+from specdec.settings import Settings
+from specdec.ui.host import Host
+from specdec.ui.job import Job
+
+SHORT, LONG = Settings(gamma=3, max_new_tokens=12), Settings(gamma=3, max_new_tokens=500)
+
+
+@pytest.fixture
+def host():
+    host = Host()
+    yield host
+    host.close()
+
+
+@pytest.fixture
+def pair(folders):
+    return Pair(target=folders[0], draft=folders[1], device="cpu")
+
+
+def events(job):
+    deadline = time.monotonic() + 120
+    while not job.finished:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return [json.loads(line) for line in job.log.splitlines()]
+
+
+@pytest.fixture
+def stop_after_five_steps(monkeypatch):
+    record = Job.record
+
+    def record_then_press_stop(job, kind, **content):
+        record(job, kind, **content)
+        job.cancelled = job.log.count('"type": "step"') == 5 and '"limit": 500' in job.log
+
+    monkeypatch.setattr(Job, "record", record_then_press_stop)
+
+
+@pytest.mark.usefixtures("stop_after_five_steps")
+def test_stop_ends_the_work_within_a_round_and_the_next_race_runs(host, pair):
+    kinds = [event["type"] for event in events(host.race(pair, "Hello", LONG))]
+    assert kinds == ["start", *["step"] * 5, "stopped"]
+    assert events(host.race(pair, "Hello", SHORT))[-1]["outcome"]["same_text"]
+
+
+def test_stop_ends_the_reading_of_a_long_prompt(host, pair, monkeypatch):
+    chunks, prefill = [], FusedRunner.prefill
+
+    def prefill_then_press_stop(runner, prompts):
+        chunks.append(prefill(runner, prompts))
+        host._running.cancelled = True
+
+    monkeypatch.setattr(FusedRunner, "prefill", prefill_then_press_stop)
+    assert events(host.race(pair, "word " * 2000, SHORT))[-1]["type"] == "stopped"
+    assert len(chunks) == 1
+
+
+@pytest.mark.usefixtures("stop_after_five_steps")
+def test_an_evicted_pair_is_freed_before_the_next_is_loaded(host, pair, monkeypatch):
+    weights, load = [], Pair.load
+
+    def watched_load(chosen, report):
+        assert not any(reference() is not None for reference in weights)
+        loaded = load(chosen, report)
+        model = loaded.target
+        fused = loaded.info.runner == "fused"
+        weights.append(weakref.ref(model.network.qkv.panels.base if fused else model.module))
+        return loaded
+
+    monkeypatch.setattr(Pair, "load", watched_load)
+    gc.disable()
+    try:
+        for turn in range(10):
+            chosen = pair.changed({"runner": "reference"}) if turn % 2 else pair
+            last = events(host.race(chosen, "Hello", LONG if turn in (4, 7) else SHORT))[-1]
+            assert last["type"] == ("stopped" if turn in (4, 7) else "end"), last
+    finally:
+        gc.enable()
+    assert len(weights) == 10
+
+
+def test_a_draft_that_dies_fails_the_race_and_the_next_one_works(host, pair, monkeypatch):
+    events(host.preload(pair))
+    loaded, calls = host._loaded[1], []
+    healthy = loaded.draft.model
+
+    class Dying:
+        context, prefill_chunk = healthy.context, healthy.prefill_chunk
+
+        def runner(self, *size):
+            runner = healthy.runner(*size)
+
+            def extend(trees):
+                calls.append(trees)
+                if len(calls) == 3:
+                    raise RuntimeError("the draft fell over")
+                return FusedRunner.extend(runner, trees)
+
+            runner.extend = extend
+            return runner
+
+    loaded.draft = dataclasses.replace(loaded.draft, model=Dying())
+    failed = {"type": "failed", "message": "RuntimeError: the draft fell over"}
+    assert events(host.race(pair, "Hello", SHORT))[-1] == failed
+    assert events(host.race(pair, "Hello", SHORT))[-1]["type"] == "end"
+
+
+def test_a_slow_page_gets_merged_updates_and_holds_nothing_up(host, pair):
+    job = host.race(pair, "Hello", SHORT)
+
+    async def read_slowly():
+        logs = []
+        async for update in host.follow(job):
+            logs.append(update["log"])
+            events(job)  # the whole race passes before this page asks again
+        return logs
+
+    logs = asyncio.run(read_slowly())
+    assert len(logs) == 2
+    assert logs[1].count('"lane": "baseline"') == 12
+
+
+def test_a_race_on_another_pair_does_not_wait_for_the_preload(host, pair):
+    preload = host.preload(pair)
+    race = host.race(pair.changed({"runner": "reference"}), "Hello", SHORT)
+    assert (events(preload)[-1]["type"], events(race)[-1]["type"]) == ("stopped", "end")
