@@ -31,15 +31,15 @@ def download(repo: str, patterns: list[str], report: Report) -> Path:
             if self.counts_written_bytes and self.total:
                 report(f"Downloading {repo} ({self.total / 1e6:,.0f} MB)", self.n / self.total)
 
+    access = (
+        f"ask for access at https://huggingface.co/{repo}, then run `hf auth login` or set HF_TOKEN"
+    )
     try:
         folder = snapshot_download(
             repo, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=Progress
         )
     except GatedRepoError:
-        raise SpecdecError(
-            f"{repo} is gated. Ask for access at https://huggingface.co/{repo}, then log in with "
-            "`hf auth login` or set HF_TOKEN."
-        ) from None
+        raise SpecdecError(f"{repo} is gated: {access}.") from None
     except (RepositoryNotFoundError, HFValidationError):
         raise SpecdecError(
             f"{repo!r} is neither a folder nor a model on the Hugging Face Hub. Check the "
@@ -47,7 +47,7 @@ def download(repo: str, patterns: list[str], report: Report) -> Path:
         ) from None
     except Exception as error:  # the network's, the disk's or the hub's: they share no base
         raise SpecdecError(
-            f"Could not download {repo}. Check its name, the network and the free disk space. "
-            f"({first_line(error)})"
+            f"Could not download {repo} ({first_line(error).rstrip('.')}). "
+            f"Check its name, the network and the free disk space. If it is gated, {access}."
         ) from error
     return Path(folder)

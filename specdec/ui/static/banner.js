@@ -27,7 +27,7 @@ function result({ outcome, seed }) {
     ? tile("match", "Same text", `all ${speculative.new_tokens} tokens`, `seed ${seed}`)
     : tile("match", "Texts differ", "see below", `seed ${seed}`);
   speed.classList.add(speedup >= 1 ? "good" : "bad");
-  texts.classList.add(same ? "good" : "bad");
+  texts.classList.toggle("good", same);
   return [speed, ...drafts(speculative.alpha, speculative.tokens_per_pass), texts];
 }
 

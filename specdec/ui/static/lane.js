@@ -10,6 +10,14 @@ export class Lane {
     this.root = root;
     this.text = root.querySelector(".text");
     this.track = root.querySelector(".track");
+    // The lane follows its last line until the reader scrolls up, and again once they are back.
+    let top = 0;
+    this.text.addEventListener("scroll", ({ target }) => {
+      const atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 8;
+      if (atEnd || target.scrollTop < top) this.following = atEnd;
+      top = target.scrollTop;
+    });
+    new ResizeObserver(() => this.#follow()).observe(this.text);
     this.clear();
   }
 
@@ -18,13 +26,13 @@ export class Lane {
     this.text.replaceChildren();
     this.ends = []; // the last element of each round shown
     this.mark = null;
+    this.following = true;
   }
 
   /** `rival` is the other lane's last round, once it has finished. */
   draw(race, rounds, time, rival) {
     if (rounds.length < this.ends.length) this.clear();
     const { text } = this;
-    const following = text.scrollHeight - text.scrollTop - text.clientHeight < 40;
     for (const round of rounds.slice(this.ends.length)) {
       text.append(...round.nodes.map(token));
       if (round.finish_reason === "eos") text.lastChild.classList.add("end");
@@ -34,7 +42,7 @@ export class Lane {
     if (rival && !this.mark && !(last?.finish_reason && last.clock <= rival.clock)) {
       this.#markFinish(rounds.filter((round) => round.clock <= rival.clock), rival);
     }
-    if (following) text.scrollTop = text.scrollHeight;
+    this.#follow();
 
     const finished = Boolean(last?.finish_reason);
     this.root.dataset.state = finished ? "done" : race.state;
@@ -43,6 +51,10 @@ export class Lane {
     this.#figure("passes", rounds.length);
     const share = finished ? 1 : (last?.total.tokens ?? 0) / (rival?.total.tokens ?? race.limit);
     this.track.firstChild.style.width = `${100 * Math.min(1, share)}%`;
+  }
+
+  #follow() {
+    if (this.following) this.text.scrollTop = this.text.scrollHeight;
   }
 
   #markFinish(rounds, rival) {

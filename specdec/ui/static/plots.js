@@ -45,6 +45,7 @@ export class Plots {
     const started = performance.now();
     const style = getComputedStyle(this.root);
     const colour = (name) => style.getPropertyValue(`--${name}`).trim();
+    const size = 0.8 * parseFloat(style.fontSize);
     const figures = { "#acceptance-plot": acceptance, "#tokens-plot": tokensOverTime };
     for (const [id, figure] of Object.entries(figures)) {
       const element = this.root.querySelector(id);
@@ -52,8 +53,8 @@ export class Plots {
       const frame = {
         width: element.clientWidth,
         height: element.clientHeight,
-        font: { family: style.fontFamily, size: 0.8 * parseFloat(style.fontSize), color: colour("soft") },
-        margin: { l: 34, r: 44, t: 8, b: 34 },
+        font: { family: style.fontFamily, size, color: colour("soft") },
+        margin: { l: 3 * size, r: 3.5 * size, t: 0.7 * size, b: 2.8 * size },
         paper_bgcolor: "transparent",
         plot_bgcolor: "transparent",
         showlegend: false,

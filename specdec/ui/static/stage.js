@@ -31,16 +31,18 @@ export class Stage {
     this.#race = new Race();
     this.#race.state = "running";
     this.#status = null;
+    this.#showModels([]);
     this.drawLive();
   }
 
   add(event) {
     this.#race.add(event);
-    if (event.models) {
-      const models = this.root.querySelector(".models");
-      models.textContent = event.models.join(" · ");
-      models.title = event.models.join("\n");
-    }
+    if (event.models) this.#showModels(event.models);
+  }
+
+  #showModels(lines) {
+    const models = this.root.querySelector(".models");
+    [models.textContent, models.title] = [lines.join(" · "), lines.join("\n")];
   }
 
   setStatus(status) {
