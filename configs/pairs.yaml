@@ -1,5 +1,6 @@
 # Each pair has a target and a draft, as a hub id or a folder. Optional: a label, and any argument
-# of Decoder.load. On a GPU the default is the first pair that fits.
+# of Decoder.load. The default is the first pair that fits the GPU, down to the one named here,
+# which otherwise runs on the CPU.
 without_gpu: smollm2
 
 pairs:

@@ -1,5 +1,6 @@
 """The pairs file: named model pairs, and which of them is the default."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ class _File(Checked):
 @dataclass(frozen=True)
 class Catalogue:
     pairs: dict[str, Pair]
-    without_gpu: str
+    without_gpu: str | None
 
     @classmethod
     def read(cls, path: Path | None = None) -> "Catalogue":
@@ -54,8 +55,9 @@ class Catalogue:
                 where = f"{path}, pair {name}"
                 pairs[name] = Pair.parse(entry)
             where = f"{path}, without_gpu"
-            catalogue = cls(pairs, file.without_gpu or next(iter(pairs)))
-            catalogue.get(catalogue.without_gpu)
+            catalogue = cls(pairs, file.without_gpu)
+            if file.without_gpu:
+                catalogue.get(file.without_gpu)
         except (SpecdecError, yaml.YAMLError, ValueError) as error:
             raise SpecdecError(f"{where}: {error}") from None
         return catalogue
@@ -65,18 +67,21 @@ class Catalogue:
             raise SpecdecError(f"There is no pair called {name}. Use {', '.join(self.pairs)}.")
         return self.pairs[name]
 
-    def default(self, changes: dict[str, Any]) -> str:
-        """The first pair that fits the GPU, when loaded with these options."""
+    def default(self, changes: dict[str, Any]) -> tuple[str, Pair]:
+        """With these changes: the first pair that fits the GPU, or else the one for a CPU."""
+        fallback = self.without_gpu or next(iter(self.pairs))
         device = changes.get("device", "auto")
-        if (best_device() if device == "auto" else device) != "cpu":
-            for name, pair in self.pairs.items():
-                try:
-                    plans = plan_pair(pair.target, pair.draft, pair.changed(changes))
-                except SpecdecError:  # too large, gated or out of reach
-                    continue
-                if plans[0][1].device != "cpu":
-                    return name
-        return self.without_gpu
+        if (best_device() if device == "auto" else device) == "cpu":
+            return fallback, self.pairs[fallback].changed(changes)
+        for name in self.pairs:
+            pair = self.pairs[name].changed(changes)
+            with contextlib.suppress(SpecdecError):  # too large, gated or out of reach
+                if plan_pair(pair.target, pair.draft, pair)[0][1].device != "cpu":
+                    return name, pair
+            if name == self.without_gpu:
+                break
+        on_cpu = {"device": "cpu"} if device == "auto" else {}
+        return fallback, self.pairs[fallback].changed(changes | on_cpu)
 
 
 class _StrictLoader(yaml.SafeLoader):

@@ -16,14 +16,17 @@ def read(tmp_path, content):
 
 def test_without_a_gpu_the_default_is_smollm2():
     catalogue = Catalogue.read()
-    default = catalogue.get(catalogue.default({"device": "cpu"}))
+    default = catalogue.default({"device": "cpu"})[1]
     assert default.target == "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     assert list(catalogue.pairs)[:3] == ["qwen3-8b", "qwen3-4b", "smollm2"]
 
 
-@pytest.mark.parametrize(("free", "name"), [(80e9, "large"), (12e9, "medium"), (1e8, "small")])
-def test_on_a_gpu_the_default_is_the_first_pair_that_fits(free, name, tmp_path, monkeypatch):
-    text = "without_gpu: small\npairs:\n"
+@pytest.mark.parametrize(
+    ("free", "expected"),
+    [(80e9, ("large", "auto")), (12e9, ("medium", "auto")), (3e9, ("medium", "cpu"))],
+)
+def test_on_a_gpu_the_default_is_the_first_pair_that_fits(free, expected, tmp_path, monkeypatch):
+    text = "without_gpu: medium\npairs:\n"
     for size, layers in (("large", 32), ("medium", 16), ("small", 2)):
         config = transformers.LlamaConfig(num_hidden_layers=layers, dtype="bfloat16")
         config.save_pretrained(tmp_path / size)
@@ -31,7 +34,8 @@ def test_on_a_gpu_the_default_is_the_first_pair_that_fits(free, name, tmp_path, 
     for module in (pairs, devices):
         monkeypatch.setattr(module, "best_device", lambda: "mps")
     monkeypatch.setattr(devices, "free_bytes", lambda device: free)
-    assert read(tmp_path, text).default({}) == name
+    name, pair = read(tmp_path, text).default({})
+    assert (name, pair.device) == expected
 
 
 @pytest.mark.parametrize(

@@ -42,9 +42,10 @@ class Flags:
         catalogue = Catalogue.read(self.config)
         if "target" in self.changes:
             name, pair = self.changes["target"], Pair.parse(self.changes)
+        elif self.name:
+            name, pair = self.name, catalogue.get(self.name).changed(self.changes)
         else:
-            name = self.name or catalogue.default(self.changes)
-            pair = catalogue.get(name).changed(self.changes)
+            name, pair = catalogue.default(self.changes)
         options = {k: v for k, v in self.changes.items() if k in LoadOptions.model_fields}
         pairs = {key: other.changed(options) for key, other in catalogue.pairs.items()}
         return Catalogue(pairs | {name: pair}, catalogue.without_gpu), name

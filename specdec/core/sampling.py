@@ -36,7 +36,10 @@ class Sampler:
             logits[seen] = np.where(old < 0, old * penalty, old / penalty)
         top = logits.max()
         if not np.isfinite(top):
-            raise SpecdecError("The model's logits overflowed. Load it with dtype float32.")
+            raise SpecdecError(
+                "The target's logits are not finite. In half precision, try dtype float32; "
+                "otherwise check its weights and repetition_penalty."
+            )
         if self.greedy:
             return logits
         with np.errstate(over="ignore"):  # a tiny temperature sends all but the best to -inf

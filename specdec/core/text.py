@@ -17,7 +17,7 @@ class TextStream:
         self._stops = stops
         self._stream = DecodeStream(skip_special_tokens=True)
         self._tokens: list[int] = []
-        self._decoded = 0  # characters
+        self._settled = 0  # how many of them have been turned into text
         self._held = ""  # may be the start of a stop string
 
     def push(self, token: int, last: bool) -> str:
@@ -25,9 +25,7 @@ class TextStream:
         if self._tokenizer is None:
             return ""
         self._tokens.append(token)
-        piece = self._rest(self._tokenizer) if last else self._next(self._tokenizer, token)
-        self._decoded += len(piece)
-        text = self._held + piece
+        text = self._held + self._decode(self._tokenizer, token, last)
 
         found = [(text.find(s) + len(s), text.find(s)) for s in self._stops if s in text]
         if found:
@@ -48,15 +46,17 @@ class TextStream:
         )
         return after[len(before) :].replace("\ufffd", "")
 
-    def _next(self, tokenizer: Tokenizer, token: int) -> str:
+    def _decode(self, tokenizer: Tokenizer, token: int, last: bool) -> str:
         try:
-            return self._stream.step(tokenizer, token) or ""
+            piece = self._stream.step(tokenizer, token)
         except Exception:  # untyped: with Llama 2's byte tokens, one stray byte ends a stream
             self._stream = DecodeStream([token], skip_special_tokens=True)
-            return self._rest(tokenizer)
-
-    def _rest(self, tokenizer: Tokenizer) -> str:
-        return tokenizer.decode(self._tokens)[self._decoded :]
+            piece, last = None, True
+        if piece is None and last:
+            piece = tokenizer.decode(self._tokens[self._settled :])
+        if piece is not None:
+            self._settled = len(self._tokens)
+        return piece or ""
 
     def _start_of_possible_stop(self, text: str) -> int:
         for start in range(len(text)):

@@ -43,6 +43,8 @@ class Vocabulary:
 
     def to_target(self, logits: np.ndarray) -> np.ndarray:
         """The draft's logits over the target's ids."""
+        if not np.isfinite(logits.max()):  # a draft that overflows guesses blindly, and harmlessly
+            logits = np.zeros_like(logits)
         if self._identical:
             return logits
         logits = logits[self._ids]

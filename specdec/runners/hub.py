@@ -12,7 +12,7 @@ from ..errors import SpecdecError, first_line
 from ..events import Report
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
-WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")  # the first kind that a model has
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # the first kind that a model has
 
 
 def download(repo: str, patterns: list[str], report: Report) -> Path:

@@ -19,6 +19,10 @@ def pack(source: Source, dtype: torch.dtype, on_progress: Callable[[float], None
     """Names, shapes and RoPE come from transformers' own weightless model of the config."""
     config, shapes = source.config, {n: t.shape for n, t in source.skeleton.state_dict().items()}
     tensors, layers = source.tensors(), config.num_hidden_layers
+    # A base model is saved without the prefix, and tied weights under either of their names.
+    tensors = {name if name in shapes else f"model.{name}": get for name, get in tensors.items()}
+    if config.tie_word_embeddings and _HEAD in tensors:
+        tensors.setdefault(_EMBEDDING, tensors[_HEAD])
     packed = 0
 
     def read(name: str) -> torch.Tensor:

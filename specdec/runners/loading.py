@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import logging
 from typing import Any
 
 import torch
@@ -45,6 +46,8 @@ def _load_module(source: Source, info: ModelInfo) -> Any:
         return _borrow(source.module, torch.device(info.device), dtype)
     options: dict[str, Any] = {"dtype": dtype}
     if info.quantize:
+        # It would report a cast in every matmul of every pass.
+        logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_8bit=info.quantize == "8bit",
             load_in_4bit=info.quantize == "4bit",

@@ -44,7 +44,8 @@ def context_length(config: Any) -> int:
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":  # past this, a token depends on the rest of its pass
         return rope["original_max_position_embeddings"]
-    return getattr(config, "max_position_embeddings", None) or UNLIMITED
+    lengths = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
+    return next(filter(None, lengths), UNLIMITED)
 
 
 def layer_windows(config: Any) -> list[int]:

@@ -6,6 +6,7 @@ Its config and tokenizer are read first, so that it can be refused before its we
 import contextlib
 import copy
 import functools
+import json
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -84,11 +85,17 @@ class Source:
         return (ids,) if isinstance(ids, int) else tuple(ids or ())
 
     def fetch_weights(self) -> list[Path]:
-        for pattern in hub.WEIGHT_FILES:
+        """The files that transformers would read: the whole one, or the shards of its index."""
+        for whole in hub.WEIGHT_FILES:
             if not _as_folder(self._origin):
-                self.folder = hub.download(self._origin, [*hub.SMALL_FILES, pattern], self._report)
-            if files := sorted(self.folder.glob(pattern)):
-                return files
+                patterns = [*hub.SMALL_FILES, whole.replace(".", "*.")]
+                self.folder = hub.download(self._origin, patterns, self._report)
+            if (self.folder / whole).exists():
+                return [self.folder / whole]
+            if (index := self.folder / f"{whole}.index.json").exists():
+                with self.reading("weights"):
+                    shards = json.loads(index.read_bytes())["weight_map"].values()
+                    return [self.folder / shard for shard in sorted(set(shards))]
         raise SpecdecError(f"{self.name} has no weights: no model.safetensors was found.")
 
     def load_module(self, **options: Any) -> Any:

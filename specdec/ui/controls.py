@@ -7,9 +7,13 @@ import gradio as gr
 from ..analysis.prompt_sets import read_prompts
 from ..drafters.planner import UNTIMED_GAMMA
 from ..pairs import Catalogue, Pair
-from ..settings import LoadOptions, Settings, Slider
+from ..settings import Checked, LoadOptions, Settings, Slider
 
 _LOAD_CHOICES = {"runner": "Runner", "dtype": "Precision"}
+
+
+def _choices(declared: type[Checked], name: str) -> list[str]:
+    return list(get_args(declared.model_fields[name].annotation))
 
 
 class Controls:
@@ -36,7 +40,7 @@ class Controls:
         values = dict(zip(self._fields, raw, strict=True))
         options = {name: values.pop(name) for name in _LOAD_CHOICES}
         pair = self._catalogue.get(str(values.pop("pair")))
-        pair = pair.changed({name: value for name, value in options.items() if value != "auto"})
+        pair = pair.changed({name: value for name, value in options.items() if value})
         prompt = values.pop("prompt") or ""
         if values.pop("auto_gamma"):
             values["gamma"] = "auto"
@@ -79,7 +83,7 @@ class Controls:
 
     def _add_rest(self) -> None:
         settings = self._settings
-        self._choice(Settings, "verifier", "Verifier", settings.verifier)
+        self._choice("verifier", "Verifier", _choices(Settings, "verifier"), settings.verifier)
         self._slider("repetition_penalty", "Repetition penalty")
         self._fields["stop"] = gr.Textbox(
             "\n".join(stop.replace("\n", r"\n") for stop in settings.stop),
@@ -90,7 +94,8 @@ class Controls:
         )
         self._fields["chat"] = gr.Checkbox(settings.chat, label="Use the chat template")
         for name, label in _LOAD_CHOICES.items():
-            self._choice(LoadOptions, name, label, "auto")
+            others = [choice for choice in _choices(LoadOptions, name) if choice != "auto"]
+            self._choice(name, label, [("the pair's", ""), *others], "")
 
     def _slider(self, name: str, label: str, value: Any = None) -> gr.Slider:
         (span,) = (m for m in Settings.model_fields[name].metadata if isinstance(m, Slider))
@@ -100,6 +105,5 @@ class Controls:
         self._fields[name] = slider
         return slider
 
-    def _choice(self, declared: Any, name: str, label: str, value: str) -> None:
-        choices = get_args(declared.model_fields[name].annotation)
+    def _choice(self, name: str, label: str, choices: list[Any], value: str) -> None:
         self._fields[name] = gr.Radio(choices, value=value, label=label, elem_id=name)

@@ -28,6 +28,7 @@ class Host:
         self._loaded: tuple[Pair, LoadedPair] | None = None
         self._preload: tuple[Pair, Job] | None = None
         self._running: Job | None = None
+        self.has_raced = False
 
     def preload(self, pair: Pair) -> Job:
         """Get a pair ready before anyone asks."""
@@ -45,6 +46,7 @@ class Host:
     def race(self, pair: Pair, prompt: str, settings: Settings) -> Job:
         if self._preload and self._preload[0] != pair:
             self._preload[1].cancelled = True
+        self.has_raced = True
 
         def work(job: Job) -> None:
             loaded = self._load(pair, job)
@@ -55,7 +57,7 @@ class Host:
                 models=loaded.describe(),
                 notes=[] if loaded.tokenizer.chat_template else [_NO_CHAT],
                 limit=request.limit,
-                seed=request.sampler.seed,
+                seed=str(request.sampler.seed),  # JavaScript would round a long number
             )
             for lane, step in race.run(job.report):
                 job.record("step", lane=lane, step=asdict(step))

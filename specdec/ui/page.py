@@ -22,11 +22,13 @@ def build(catalogue: Catalogue, first: str, settings: Settings, host: Host) -> g
     races: dict[str | None, Job] = {}  # by visitor
 
     async def show_preload() -> AsyncIterator[dict[str, Any]]:
+        if preload.finished and host.has_raced:  # old news
+            return
         async for update in host.follow(preload):
             yield update | {"racing": False}
 
     async def run(request: gr.Request, *values: Any) -> AsyncIterator[dict[str, Any]]:
-        await stop(request)
+        await leave(request)
         try:
             pair, prompt, chosen = controls.read(values)
             require_content(prompt)
@@ -44,9 +46,13 @@ def build(catalogue: Catalogue, first: str, settings: Settings, host: Host) -> g
             if races.get(request.session_hash) is job:
                 del races[request.session_hash]
 
-    async def stop(request: gr.Request) -> None:
+    async def leave(request: gr.Request) -> None:
         if job := races.get(request.session_hash):
             job.cancelled = True
+
+    async def stop(request: gr.Request) -> None:
+        preload.cancelled = True
+        await leave(request)
 
     with gr.Blocks(title="specdec", analytics_enabled=False, fill_width=True) as page:
         with gr.Row(elem_id="app"):
@@ -64,7 +70,7 @@ def build(catalogue: Catalogue, first: str, settings: Settings, host: Host) -> g
         private: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
         streamed: dict[str, Any] = {"outputs": stage, "concurrency_limit": None, **private}
         page.load(show_preload, **streamed)
-        page.unload(stop)
+        page.unload(leave)
         controls.stop.click(stop, concurrency_limit=None, **private)
         controls.run.click(None, outputs=controls.run, js="() => specdecBridge.pressed()")
         race = controls.run.click(run, controls.inputs, preprocess=False, **streamed)

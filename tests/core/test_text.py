@@ -80,3 +80,14 @@ def test_a_stray_byte_token_does_not_end_the_stream():
     tokenizer.decoder = tokenizers.decoders.ByteFallback()
     stream = TextStream(tokenizer)
     assert "".join(stream.push(token, last=False) for token in (0, 1, 2, 3, 0)) == "a\n\ufffdba"
+
+    stream = TextStream(tokenizer)
+    assert [stream.push(1, last=False), stream.push(2, last=True)] == ["\n", "\ufffd"]
+
+
+def test_a_text_cut_inside_a_character_equals_the_whole_decode(gpt2_tokenizer):
+    tokens = gpt2_tokenizer("a 日本 🦜").input_ids
+    for end in range(1, len(tokens) + 1):
+        stream = TextStream(gpt2_tokenizer.backend_tokenizer)
+        pieces = [stream.push(token, last=i == end - 1) for i, token in enumerate(tokens[:end])]
+        assert "".join(pieces) == gpt2_tokenizer.decode(tokens[:end])

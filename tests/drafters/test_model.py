@@ -73,3 +73,10 @@ def test_a_draft_with_two_ids_swapped_is_noticed_and_mapped(folders, gpt2_tokeni
 def test_a_draft_of_another_family_is_refused(folders):
     with pytest.raises(SpecdecError, match=r"has only \d+% of the target's tokens"):
         decoder(SMOL, folders[1])
+
+
+def test_a_draft_that_overflows_costs_only_speed(target):
+    draft = tiny()
+    draft.lm_head.weight.data[3] = float("nan")
+    result = decoder(target, draft).generate(PROMPT, gamma=3, max_new_tokens=10)
+    assert result.token_ids == plain(target, PROMPT, 10)

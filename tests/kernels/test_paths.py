@@ -80,15 +80,21 @@ loaded(tiny(), tiny(), dtype="bfloat16", draft_quantize="auto")
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_second_process_compiles_nothing_and_its_forked_child_can_decode(folders):
+def test_a_second_process_compiles_nothing_and_decodes_in_a_fork_and_a_late_thread(folders):
     program = f"""
-import os, specdec
+import os, threading, specdec
 from specdec.kernels.cpu.forward import run_layers
 decoder = specdec.Decoder.load({folders[0]!r}, runner="fused")
 expected = decoder.generate([1, 2], max_new_tokens=9).token_ids
 if not os.fork():
     os._exit(decoder.generate([1, 2], max_new_tokens=9).token_ids != expected)
 print(len(run_layers.stats.cache_misses), os.wait()[1])
+
+def after_the_main_thread():
+    threading.main_thread().join()
+    print(decoder.generate([1, 2], max_new_tokens=9).token_ids == expected)
+
+threading.Thread(target=after_the_main_thread).start()
 """
     python("-c", program)
-    assert python("-c", program) == "0 0\n"
+    assert python("-c", program) == "0 0\nTrue\n"

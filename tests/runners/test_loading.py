@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import errors
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save_file, save_model
 
 from specdec import Decoder, SpecdecError
 from specdec.loaded_pair import LoadedPair
@@ -59,11 +59,15 @@ def test_a_model_passed_in_is_left_unchanged(name, dtype):
 
 @pytest.mark.parametrize("runner", RUNNERS)
 @pytest.mark.parametrize("name", ["llama3", "qwen3"])
-@pytest.mark.parametrize("form", ["shards", "pickle"])
-def test_a_folder_loads_in_either_form(name, form, runner, tmp_path):
+@pytest.mark.parametrize("form", ["shards", "pickle", "one name for tied weights"])
+def test_a_folder_loads_in_any_form(name, form, runner, tmp_path):
     model = tiny(name)
     if form == "shards":
         model.save_pretrained(tmp_path, max_shard_size="30KB")
+        save_model(tiny(name, seed=1), tmp_path / "model_old.safetensors")
+    elif form != "pickle":
+        model.config.save_pretrained(tmp_path)
+        save_model(model, tmp_path / "model.safetensors")
     else:
         model.config.save_pretrained(tmp_path)
         torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")

@@ -127,11 +127,11 @@ def test_sampling_in_the_dark_matches_with_coupled_and_says_why_not_with_rejecti
     page = open_page("?__theme=dark")
     page.get_by_role("button", name="story").click()
     expect(page.locator("#prompt textarea")).to_have_value(STORY)
-    page.fill("#seed input", "7")
+    page.fill("#seed input", "12345678901234567891")
     start(page, pair="smol", temperature=1, top_k=50, top_p=0.95, max_new_tokens=40)
     await_state(page, "done")
     assert text_of(page, "speculative") == text_of(page, "baseline") != ""
-    expect(page.locator("[data-tile=match]")).to_contain_text("seed 7")
+    expect(page.locator("[data-tile=match]")).to_contain_text("seed 12345678901234567891")
     expect(page.locator(".models")).to_contain_text("bfloat16 on cpu, fused runner")
     expect(page.locator("#baseline")).not_to_have_css("background-color", "rgb(255, 255, 255)")
 

@@ -8,6 +8,7 @@ Numba's own thread pools are not used: one does not survive a fork, another is n
 and both wait for their slowest thread at every stage.
 """
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -43,8 +44,9 @@ def run(job: Callable[..., None], threads: int, *args: Any) -> None:
     board = np.zeros((threads + 1, 2 * _DONE), np.int64)
     board[:threads, _TICKET] = -1
     first, *helpers = (Worker(n, threads, board[-1], board[n]) for n in range(threads))
-    for helper in helpers:
-        _pool(os.getpid()).submit(job, helper, *args)
+    with contextlib.suppress(RuntimeError):  # pools close with the main thread; work on alone
+        for helper in helpers:
+            _pool(os.getpid()).submit(job, helper, *args)
     job(first, *args)
 
 
