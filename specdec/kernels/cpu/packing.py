@@ -5,9 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from . import team
 from .isa import COLUMNS, DEAL, ISA, RUN, STREAMS
+from .jit import entry_point
+from .vectors import address
 
 _CACHE_LINE = 64
+_BLOCK = 32  # deals transposed together, within the first-level cache
 _FORMATS: dict[torch.dtype, type] = {
     torch.float32: np.float32,
     torch.bfloat16: np.uint32 if ISA.bf16_dot else np.uint16,
@@ -68,9 +72,24 @@ def fill(matrices: Matrices, layer: int, weight: torch.Tensor) -> None:
     padding = (0, deals * _inputs_a_deal(panels.dtype.type) - inputs, 0, count * COLUMNS - outputs)
     if any(padding):
         weight = torch.nn.functional.pad(weight, padding)
-    out = torch.from_numpy(panels.view(f"i{panels.itemsize}"))  # torch copies on every core
-    rows = weight.contiguous().view(out.dtype)
-    out.copy_(rows.view(count, COLUMNS, deals, STREAMS, RUN).permute(3, 0, 2, 4, 1))
+    rows = weight.contiguous().view(torch.uint8).numpy().view(panels.dtype)
+    team.run(_deal, team.size(), rows.reshape(count, COLUMNS, deals, STREAMS, RUN), panels)
+
+
+@entry_point
+def _deal(worker: team.Worker, rows: np.ndarray, panels: np.ndarray) -> None:
+    """A transposition, faster than torch's, since it is a large part of starting up."""
+    while team.take_task(worker, len(rows)):
+        panel, deals = team.task(worker), rows.shape[2]
+        out, gap = address(panels[0, panel], 0), panels[0].size
+        for start in range(0, deals, _BLOCK):
+            for column in range(COLUMNS):
+                source = address(rows[panel, column], 0)
+                for deal in range(start, min(start + _BLOCK, deals)):
+                    for k in range(DEAL):
+                        place = k // RUN * gap + (deal * RUN + k % RUN) * COLUMNS + column
+                        out[place] = source[deal * DEAL + k]
+    team.await_earlier_stages(worker)
 
 
 def read_rows(matrices: Matrices, outputs: np.ndarray, inputs: int) -> np.ndarray:
