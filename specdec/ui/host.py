@@ -16,7 +16,8 @@ from ..request import Request
 from ..settings import Settings
 from .job import Cancelled, Job
 
-_UPDATE_SECONDS = 0.1  # whatever happens in between is merged into one update
+# Whatever happens in between is merged into one update: the browser may share the decoder's cores.
+_UPDATE_SECONDS = 0.2
 _NO_CHAT = "This model continues text rather than answers it: try the continuation example."
 
 

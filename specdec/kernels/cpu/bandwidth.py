@@ -14,7 +14,7 @@ _AHEAD = 1024
 
 
 def measure(threads: int) -> float:
-    """Bytes a second with the best number of streams. It shares no loop with the matmul."""
+    """Bytes a second in the best of several readings. It shares no loop with the matmul."""
     parts = np.array_split(np.arange(_BYTES // 8), threads)
 
     def speed(streams: int) -> float:
@@ -23,7 +23,7 @@ def measure(threads: int) -> float:
         return _BYTES / (perf_counter() - started)
 
     with ThreadPoolExecutor(threads) as pool:
-        return max(float(np.median([speed(n) for _ in range(5)])) for n in (1, 2, 4, 8))
+        return max(speed(streams) for _ in range(5) for streams in (1, 2, 4, 8))
 
 
 @entry_point

@@ -3,7 +3,7 @@
 const CONFIG = { displayModeBar: false, responsive: true };
 
 // The browser often shares its cores with the decoder: plots get at most this share of one.
-const BUDGET = 0.06;
+const BUDGET = 0.04;
 
 function loadPlotly(url) {
   return new Promise((resolve, reject) => {
