@@ -113,9 +113,8 @@ class Request:
         chunks = -(-len(tokens) // model.prefill_chunk)
         for chunk in range(chunks):
             report("Reading the prompt", chunk / chunks)
+            first, end = (len(tokens) * edge // chunks for edge in (chunk, chunk + 1))
             started = perf_counter()
-            prefill(
-                {0: tokens[len(tokens) * chunk // chunks : len(tokens) * (chunk + 1) // chunks]}
-            )
+            prefill({0: tokens[first:end]})
             seconds += perf_counter() - started
         return seconds

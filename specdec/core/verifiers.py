@@ -57,10 +57,8 @@ def rejection(tree: Tree, logits: np.ndarray, text: list[int], sampler: Sampler)
             x, p, q = tree.tokens[node + 1], probabilities(scores), tree.q[node + 1]
             if q is None:
                 q = (np.arange(len(p)) == x).astype(float)
-            if (
-                noise.uniform(sampler.seed, Purpose.ACCEPT, len(context), np.array([x])) * q[x]
-                < p[x]
-            ):
+            (r,) = noise.uniform(sampler.seed, Purpose.ACCEPT, len(context), np.array([x]))
+            if r * q[x] < p[x]:
                 choices.append(Choice(x))
                 continue
             with np.errstate(divide="ignore"):
