@@ -19,6 +19,7 @@ from specdec.core.tree import Tree
 from specdec.errors import SpecdecError, first_line
 from specdec.events import Seconds
 from specdec.loaded_pair import LoadedPair
+from specdec.methods import BASELINE, Method
 from specdec.request import Request
 from specdec.runners import devices
 from specdec.runners.cuda import self_check
@@ -74,7 +75,7 @@ def measure(target: Any, draft: Any, device: str, rounds: int = ROUNDS) -> dict[
 
     started = perf_counter()
     pair = LoadedPair.load(large, small, None, LoadOptions(device=device))
-    Request(pair, prompt, Settings()).lanes(["chain", "baseline"])
+    Request(pair, prompt, Settings()).lanes([Method("auto"), BASELINE])
     set_up = perf_counter() - started
 
     plain = timed(prompt, method="baseline")

@@ -24,7 +24,7 @@ class Node:
     text: str  # empty until a character is whole, or while it may be the start of a stop string
     parent: int  # index in the round's nodes; -1 follows the text so far
     verdict: Verdict
-    source: str  # "model" for the draft model's tokens, "target" for the target's
+    source: str  # who wrote it: the draft "model", "lookup" or the "target"
     margin: float | None = None  # of a kept token: its lead over the runner-up, in logits
 
 

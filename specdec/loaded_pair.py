@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .drafters.planner import LONGEST_AUTO, Costs
+from .drafters.costs import Costs
 from .drafters.vocabulary import Vocabulary
 from .errors import SpecdecError
 from .events import Report, quiet
@@ -76,12 +76,16 @@ class LoadedPair:
     @shortage_refused("timing the models", _TO_FIT)
     def costs(self, report: Report) -> Costs:
         """Measured at first use. They describe the machine, never a text."""
-        assert self.draft is not None
         if self._costs is None:
-            longest = min(LONGEST_AUTO, self.target.context - 1)
-            runners = self.target.runner(1, longest + 1), self.draft.model.runner(1, 1)
-            self._costs = Costs.measure(*runners, longest, report)
+            self._costs = Costs.measure(self.target, self.draft and self.draft.model, report)
         return self._costs
+
+    @property
+    def takes_no_tree(self) -> str | None:
+        """The name of a model that does not."""
+        if not self.target.takes_trees:
+            return self.info.name
+        return self.draft.info.name if self.draft and not self.draft.model.takes_trees else None
 
     def footprints(self, tokens: int = 0) -> list[Footprint]:
         """With caches for a prompt and answer of so many tokens; none before `set_up`."""

@@ -5,18 +5,19 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
 
-from .core.interfaces import Runner
+from .core.interfaces import Drafter, Runner
 from .core.loop import decode
 from .core.progress import Progress
 from .core.sampling import Sampler
 from .core.text import TextStream
 from .core.verifiers import VERIFIERS, Verify
-from .drafters.graph import GraphDrafter
-from .drafters.model import ModelDrafter
-from .drafters.planner import UNTIMED_GAMMA, AutoGamma, FixedGamma, Planner
+from .drafters.assembly import assemble
+from .drafters.planner import Scope
+from .drafters.reader import MOST_READ, Reader
 from .errors import SpecdecError
 from .events import Report, Step, quiet
 from .loaded_pair import LoadedPair
+from .methods import BASELINE, Method
 from .prompts import Prompt, encode
 from .runners.cuda.runner import CudaModel, CudaRunner
 from .runners.cuda.verifier import DeviceVerifier
@@ -33,11 +34,6 @@ class Request:
     def __init__(self, pair: LoadedPair, prompt: Prompt, settings: Settings) -> None:
         self.pair = pair
         self.settings = settings
-        self.method: str = settings.method
-        if self.method == "auto":
-            self.method = "chain" if pair.draft else "baseline"
-        if self.method == "chain" and not pair.draft:
-            raise SpecdecError("A chain needs a draft model. Load one, or use method baseline.")
         self.prompt = encode(prompt, pair.tokenizer, settings.chat, pair.target.vocab_size)
         self.limit = min(settings.max_new_tokens, pair.target.context - len(self.prompt))
         if self.limit < 1:
@@ -55,31 +51,39 @@ class Request:
             settings.top_p,
             settings.repetition_penalty,
         )
+        self.method = self.resolve(Method(settings.method, settings.gamma))
+
+    def resolve(self, method: Method) -> Method:
+        """What would really run. Refuses what this pair or this verifier cannot."""
+        fixes_text = self.verifier.fixes_text(self.sampler)
+        return method.resolve(bool(self.pair.draft), fixes_text, self.pair.takes_no_tree)
+
+    def prepare(self, method: Method, report: Report = quiet) -> Scope | int:
+        """The planner's scope, or a chain's fixed length. The machine is timed at first need."""
+        if method == BASELINE:
+            return 0
+        if method.name == "chain" and method.gamma != "auto":
+            return method.gamma
+        costs = self.pair.costs(report) if method.timed else None
+        return Scope.of(method, costs, takes_trees=not self.pair.takes_no_tree)
 
     @shortage_refused("reading the prompt into a cache", _TO_FIT)
-    def lanes(self, methods: Sequence[str], report: Report = quiet) -> list[Lane]:
+    def lanes(self, methods: Sequence[Method], report: Report = quiet) -> list[Lane]:
         """A stream for each method. The target reads the prompt once; each is charged for it."""
-        planners = [self.planner(report) if name == "chain" else None for name in methods]
+        methods = [self.resolve(method) for method in methods]
+        scopes = [self.prepare(method, report) for method in methods]
         first = self._runner(self.pair.target)
         seconds = self._read_prompt(self.pair.target, first.prefill, report)
         targets = [first, *(first.fork() for _ in methods[1:])]
         lanes = []
-        for target, planner in zip(targets, planners, strict=True):
-            drafter, own_seconds = self._drafter(planner, report) if planner else (None, 0.0)
-            verify = self._verify(target, self._longest(planner))
+        for target, method, scope in zip(targets, methods, scopes, strict=True):
+            drafter, own_seconds = self._drafter(method, scope, report) if scope else (None, 0.0)
+            verify = self._verify(target, scope if isinstance(scope, int) else scope.nodes)
             lanes.append(self._lane(target, drafter, verify, seconds + own_seconds))
         return lanes
 
-    def planner(self, report: Report) -> Planner:
-        """A new one, for a chain. The first that needs the machine's costs measures them."""
-        if self.settings.gamma != "auto":
-            return FixedGamma(self.settings.gamma)
-        if not self.verifier.fixes_text(self.sampler):
-            return FixedGamma(UNTIMED_GAMMA)
-        return AutoGamma(self.pair.costs(report))
-
     def _lane(
-        self, target: Runner, drafter: ModelDrafter | None, verify: Verify, prefill_seconds: float
+        self, target: Runner, drafter: Drafter | None, verify: Verify, prefill_seconds: float
     ) -> Lane:
         pair, settings = self.pair, self.settings
         eos = pair.eos if settings.eos_token_id is None else settings.eos_token_id
@@ -94,36 +98,32 @@ class Request:
                     steps[0] = replace(steps[0], notes=(*steps[0].notes, note))
                 yield steps[0]
 
-    def _verify(self, target: Runner, longest: int) -> Verify:
+    def _verify(self, target: Runner, drafts: int) -> Verify:
         """The verifier, where the target's logits are."""
         if not isinstance(target, CudaRunner):
             return self.verifier.verify
         verify = DeviceVerifier(self.verifier)
-        verify.rehearse(target, self.sampler, longest)
+        verify.rehearse(target, self.sampler, drafts)
         return verify
 
-    def _drafter(self, planner: Planner, report: Report) -> tuple[ModelDrafter, float]:
+    def _drafter(self, method: Method, scope: Scope | int, report: Report) -> tuple[Drafter, float]:
         """A drafter that has read the prompt, and the seconds that took."""
         draft, target = self.pair.draft, self.pair.target
-        assert draft is not None
+        how = self.prompt, self.limit, self.sampler, self.verifier.draft_noise
+        if draft is None or method.name == "lookup":
+            started = perf_counter()
+            return assemble(scope, None, *how, stays=False), perf_counter() - started
         runner = self._runner(draft.model)
-        how = draft.model.context, draft.vocabulary, planner, self.verifier.draft_noise
-        drafter: ModelDrafter
-        if isinstance(runner, CudaRunner):
-            stays = isinstance(target, CudaModel) and target.device == runner.device
-            drafter = GraphDrafter(runner, *how, stays)
-            drafter.rehearse(self.sampler, self._longest(planner))
-        else:
-            drafter = ModelDrafter(runner, *how)
+        reader = Reader(runner, draft.model.context, draft.vocabulary)
+        stays = isinstance(target, CudaModel) and self.pair.info.device == draft.info.device
+        drafter = assemble(scope, reader, *how, stays=stays)
         if len(self.prompt) > draft.model.context:
             return drafter, 0.0
-        return drafter, self._read_prompt(draft.model, drafter.prefill, report)
-
-    def _longest(self, planner: Planner | None) -> int:
-        return min(planner.longest, self.limit - 1) if planner else 0
+        return drafter, self._read_prompt(draft.model, reader.prefill, report)
 
     def _runner(self, model: Model) -> Runner:
-        return model.runner(1, min(len(self.prompt) + self.limit, model.context))
+        """Side branches take slots, but no further positions."""
+        return model.runner(1, min(len(self.prompt) + self.limit, model.context) + MOST_READ)
 
     def _read_prompt(
         self, model: Model, prefill: Callable[[Mapping[int, Sequence[int]]], None], report: Report

@@ -68,13 +68,13 @@ class Checked(BaseModel):
 class Settings(Checked):
     """How one text is generated."""
 
-    method: Literal["auto", "baseline", "chain"] = Field(
+    method: Literal["auto", "baseline", "chain", "tree", "lookup"] = Field(
         default="auto",
-        description="baseline (the target alone), chain, or auto: a chain if there is a draft.",
+        description="auto (the fastest), chain, tree, lookup (copies from the text) or baseline.",
     )
     gamma: Annotated[
         Annotated[Whole, Field(ge=1, le=MAX_GAMMA)] | Literal["auto"], Slider(1, MAX_GAMMA, 1)
-    ] = Field(default="auto", description=f"Drafts a round: 1 to {MAX_GAMMA}, or auto.")
+    ] = Field(default="auto", description=f"A draft's depth: 1 to {MAX_GAMMA}, or auto.")
     verifier: Literal["coupled", "rejection"] = Field(
         default="coupled",
         description="coupled gives the baseline's very text; rejection is the papers' p/q test.",

@@ -25,8 +25,7 @@ def benchmark(
 ) -> dict[str, Any]:
     """The result, as JSON data. docs/performance.md describes it."""
     requests = [_request(pair, task, settings) for task in tasks]
-    if requests[0].method == "chain":
-        requests[0].planner(report)  # timing the machine is a part of getting ready
+    requests[0].prepare(requests[0].method, report)  # timing the machine is a part of getting ready
     ready_seconds = time.time() - psutil.Process().create_time()
 
     rows, bandwidths, memory = [], [], 0

@@ -4,6 +4,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 
 from ..events import Report, Result, Stats, Step, quiet
+from ..methods import BASELINE
 from ..request import Request
 
 
@@ -19,7 +20,7 @@ class Race:
 
         With `by_tokens`, the lane that has written less: both then meet a busy moment alike.
         """
-        lanes = self._request.lanes([self._request.method, "baseline"], report)
+        lanes = self._request.lanes([self._request.method, BASELINE], report)
         streams = dict(zip(self._steps, lanes, strict=True))
         reached = dict.fromkeys(streams, 0.0)
         while reached:

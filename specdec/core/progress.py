@@ -23,6 +23,7 @@ class Progress:
         self.sampler = sampler
         self.finish_reason: FinishReason | None = None
         self.notes: list[str] = []  # for the next Step
+        self.last_round: Step | None = None
         self._eos = eos
         self._text = text
         self._clock = 0.0
@@ -46,7 +47,7 @@ class Progress:
         self._clock += seconds.prefill + seconds.decode
         kept = [node for node in self._nodes if node.verdict not in ("rejected", "discarded")]
         notes, self.notes = tuple(self.notes), []
-        return Step(
+        self.last_round = Step(
             text="".join(node.text for node in kept),
             token_ids=[node.token for node in kept],
             nodes=self._nodes,
@@ -56,6 +57,7 @@ class Progress:
             finish_reason=self.finish_reason,
             notes=notes,
         )
+        return self.last_round
 
     def _push(self, token: int) -> str:
         self.tokens.append(token)

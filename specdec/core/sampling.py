@@ -64,6 +64,18 @@ class Sampler:
         best, lead = _best(scores[tokens] + noise.gumbel(self.seed, purpose, position, tokens))
         return Choice(int(tokens[best]), None if lead is None else lead * self.temperature)
 
+    def rank(
+        self, scores: np.ndarray, position: int, purpose: Purpose, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The token that `choose` would take and its runners-up, with their standing in logits."""
+        if self.greedy:
+            best = _highest(scores, count)
+            return best, scores[best]
+        tokens = np.flatnonzero(scores > -np.inf)
+        perturbed = scores[tokens] + noise.gumbel(self.seed, purpose, position, tokens)
+        best = _highest(perturbed, count)
+        return tokens[best], perturbed[best] * self.temperature
+
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
     weights = np.exp(scores - scores.max())
@@ -75,6 +87,14 @@ def _best(scores: np.ndarray) -> Choice:
     second = max(side.max(initial=-np.inf) for side in (scores[:best], scores[best + 1 :]))
     lead = float(scores[best]) - float(second)
     return Choice(best, lead if np.isfinite(lead) else None)
+
+
+def _highest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The places of so many of the highest scores, best first."""
+    places = (
+        np.argpartition(scores, -count)[-count:] if count < len(scores) else np.arange(len(scores))
+    )
+    return places[np.lexsort((places, -scores[places]))]
 
 
 def _keep_nucleus(scores: np.ndarray, top_p: float) -> None:

@@ -1,7 +1,7 @@
 """Every draft is a tree of tokens: a chain has one child a node, and plain decoding is the root."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,13 +32,33 @@ class Tree:
 
     def grow(self, parent: int, token: int, source: str, q: np.ndarray | None = None) -> "Tree":
         """This tree with one more node."""
-        return Tree(
-            (*self.tokens, token), (*self.parents, parent), (*self.sources, source), (*self.q, q)
+        tokens, parents = (*self.tokens, token), (*self.parents, parent)
+        return replace(
+            self, tokens=tokens, parents=parents, sources=(*self.sources, source), q=(*self.q, q)
         )
+
+    def behind(self, tokens: Sequence[int]) -> "Tree":
+        """This tree at the end of a chain, for a runner that has yet to read those tokens."""
+        parents = *range(-1, len(tokens) - 1), *(parent + len(tokens) for parent in self.parents)
+        return Tree((*tokens, *self.tokens), parents)
 
     def children(self, node: int) -> list[int]:
         return [child for child, parent in enumerate(self.parents) if parent == node]
 
+    def path_of(self, tokens: Sequence[int]) -> list[int]:
+        """The root, and the nodes that spell these tokens for as long as any do."""
+        path = [0]
+        for token in tokens:
+            child = next((c for c in self.children(path[-1]) if self.tokens[c] == token), None)
+            if child is None:
+                break
+            path.append(child)
+        return path
+
+    def lineage(self, node: int) -> list[int]:
+        """The nodes from the root down to `node`."""
+        return [0] if node == 0 else [*self.lineage(self.parents[node]), node]
+
     def branch(self, node: int) -> list[int]:
         """The tokens after the root, down to and with `node`."""
-        return [] if node == 0 else [*self.branch(self.parents[node]), self.tokens[node]]
+        return [self.tokens[ancestor] for ancestor in self.lineage(node)[1:]]

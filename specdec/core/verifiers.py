@@ -40,14 +40,13 @@ def coupled(tree: Tree, logits: np.ndarray, text: list[int], sampler: Sampler) -
 
 def follow(tree: Tree, choice_after: Callable[[int], Choice]) -> Ruling:
     """Go down from the root for as long as the token chosen after a node is one of its children."""
-    ruling = Ruling(tree, [], [])
-    node: int | None = 0
-    while node is not None:
-        choice = choice_after(node)
-        ruling.path.append(node)
-        ruling.choices.append(choice)
-        node = next((c for c in tree.children(node) if tree.tokens[c] == choice.token), None)
-    return ruling
+    choices, reached = [], [0]  # several, where two sources have drafted the same tokens
+    while reached:
+        last = max(reached, key=lambda node: bool(tree.children(node)))
+        choices.append(choice_after(last))
+        children = (child for node in reached for child in tree.children(node))
+        reached = [child for child in children if tree.tokens[child] == choices[-1].token]
+    return Ruling(tree, tree.lineage(last), choices)
 
 
 def rejection(tree: Tree, logits: np.ndarray, text: list[int], sampler: Sampler) -> Ruling:

@@ -1,6 +1,7 @@
-"""Drafts a chain with a small model that is on a GPU, in one CUDA graph."""
+"""Drafts with a small model that is on a GPU, in one CUDA graph a round."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -10,47 +11,86 @@ from ..core.noise import Purpose
 from ..core.progress import Progress
 from ..core.sampling import Sampler
 from ..core.tree import Tree
-from ..runners.cuda.chain import draw, graph_key
+from ..core.verifiers import Ruling
+from ..runners.cuda.drafting import CATCH_UP, draw, graph_key
+from ..runners.cuda.drawn import Drawn
 from ..runners.cuda.runner import CudaRunner
+from ..runners.cuda.shape import Shape
 from ..runners.cuda.workspace import Workspace
-from .model import ModelDrafter
-from .planner import Planner
+from .reader import Reader
 from .vocabulary import Vocabulary
 
+_RUN = 16  # tokens that one graph catches up on
 
-class GraphDrafter(ModelDrafter):
+
+class Picker(Protocol):
+    """For one text."""
+
+    shapes: Sequence[Shape]  # by depth, from 1
+
+    def pick(self, row: Progress, reach: int, unread: int) -> tuple[Shape | None, list[int]]:
+        """What the model should draw, and a branch of lookup's tokens to go beside it."""
+
+    def observe(self, ruling: Ruling) -> None: ...
+
+
+class GraphDrafter:
     def __init__(
         self,
-        runner: CudaRunner,
-        context: int,
-        vocabulary: Vocabulary,
-        planner: Planner,
+        reader: Reader,
+        pickers: Sequence[Picker],
         noise: Purpose,
         stays: bool,  # whether the target takes a draft where it is
     ) -> None:
-        super().__init__(runner, context, vocabulary, planner, noise)
-        self._spaces = [(space, _renumbering(vocabulary, space)) for space in runner.workspaces]
+        assert isinstance(reader.runner, CudaRunner)
+        self._reader = reader
+        self._pickers = pickers
+        self._noise = noise
         self._stays = stays
+        self._spaces = [(s, _renumbering(reader.vocabulary, s)) for s in reader.runner.workspaces]
+        self._round: dict[int, tuple[int, int]] = {}  # by row: tokens before the root; nodes read
 
-    def rehearse(self, sampler: Sampler, longest: int) -> None:
-        """Capture a graph for every length. This overwrites the cache, so it comes first."""
-        for space, renumbering in self._spaces:
-            for depth in range(1, longest + 1):
-                if (key := graph_key(depth, sampler, self._noise)) not in space.rehearsed:
-                    draw(space, [0], [0], depth, sampler, self._noise, renumbering)
+    def rehearse(self, sampler: Sampler, deepest: int) -> None:
+        """Capture a graph for every shape. This overwrites the cache, so it comes first."""
+        for i, (space, renumbering) in enumerate(self._spaces):
+            for shape in self._pickers[i].shapes[:deepest]:
+                if (key := graph_key(shape, sampler, self._noise)) not in space.rehearsed:
+                    draw(space, [0], [0], shape, sampler, self._noise, renumbering)
                     space.rehearsed.add(key)
+            self._catch_up(i, [])
             space.wait()
 
-    def _draft(
-        self, rows: Mapping[int, Progress], unread: dict[int, list[int]], depths: dict[int, int]
-    ) -> dict[int, Tree]:
-        trees: dict[int, Tree] = {}
-        for i, tokens in unread.items():
-            (space, renumbering), row = self._spaces[i], rows[i]
-            own = self._vocabulary.to_draft(tokens)
-            drawn = draw(space, row.tokens, own, depths[i], row.sampler, self._noise, renumbering)
-            trees[i] = drawn if self._stays else drawn.fetch()
+    def propose(self, rows: Mapping[int, Progress]) -> dict[int, Tree]:
+        trees, self._round = {}, {}
+        for i, row in rows.items():
+            reach, unread = self._reader.reach(i, row), self._reader.unread(i, row)
+            shape, copied = self._pickers[i].pick(row, reach, unread)
+            tree = self._draw(i, row, shape) if shape else Tree.chain(row.tokens[-1:])
+            for depth, token in enumerate(copied):
+                tree = tree.grow(len(tree) - 1 if depth else 0, token, "lookup")
+            trees[i] = tree.fetch() if isinstance(tree, Drawn) and not self._stays else tree
         return trees
+
+    def observe(self, rulings: Mapping[int, Ruling]) -> None:
+        for i, (before, read) in self._round.items():
+            tree = rulings[i].tree
+            self._reader.keep(i, before, Tree(tree.tokens[:read], tree.parents[:read]), rulings[i])
+        for i, ruling in rulings.items():
+            self._pickers[i].observe(ruling)
+
+    def _draw(self, i: int, row: Progress, shape: Shape) -> Tree:
+        reader, (space, renumbering) = self._reader, self._spaces[i]
+        while (unread := reader.unread(i, row)) > CATCH_UP:
+            self._catch_up(i, row.tokens[-unread:-1][:_RUN])
+        self._round[i] = unread - 1, shape.levels[-1].stop
+        own = reader.vocabulary.to_draft(row.tokens[-unread:])
+        return draw(space, row.tokens, own, shape, row.sampler, self._noise, renumbering)
+
+    def _catch_up(self, i: int, tokens: list[int]) -> None:
+        """After rounds without the model, or a branch of lookup's. Padded, to use one graph."""
+        padded = self._reader.vocabulary.to_draft([*tokens, *[0] * (_RUN - len(tokens))])
+        self._reader.runner.extend({i: Tree.chain(padded)})
+        self._reader.commit(i, range(len(tokens)))
 
 
 @torch.inference_mode()

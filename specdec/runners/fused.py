@@ -17,6 +17,8 @@ from .slots import HIDDEN, Slots
 
 class FusedModel:
     prefill_chunk = 8 * TILE_ROWS  # far past where memory limits a pass, yet the inputs stay cached
+    pass_sizes: Sequence[int] = (1, *range(TILE_ROWS - 2, TILE_ROWS + 2), 2 * TILE_ROWS)
+    takes_trees = True
 
     def __init__(self, network: Network, config: Any) -> None:
         self.network = network

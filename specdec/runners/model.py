@@ -1,5 +1,6 @@
 """Loaded weights, from which any number of Runners are made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Protocol
@@ -47,6 +48,8 @@ class Model(Protocol):
     vocab_size: int
     context: int  # positions it can read
     prefill_chunk: int  # tokens worth reading in one pass
+    pass_sizes: Sequence[int]  # rows between which a pass's cost rises evenly
+    takes_trees: bool
     weight_bytes: int  # that a pass reads
     memory_bytes: int  # that the weights take
 

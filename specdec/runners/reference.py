@@ -35,6 +35,7 @@ def _takes(module: Any, argument: str) -> bool:
 
 class ReferenceModel:
     prefill_chunk = 512
+    pass_sizes: Sequence[int] = (1, 2, 4, 8, 16)
 
     def __init__(self, module: Any) -> None:
         self.module = module
@@ -43,6 +44,9 @@ class ReferenceModel:
         self.vocab_size: int = self.config.vocab_size
         self.context = context_length(self.config)
         self.weight_bytes = self.memory_bytes = int(module.get_memory_footprint())
+        # The others build their own masks, or take none.
+        masked = self.config._attn_implementation in ("eager", "sdpa")
+        self.takes_trees: bool = masked and module.is_backend_compatible()
         self.cache_argument = cache_argument(module)
         self.last_logits_only = {"logits_to_keep": 1} if _takes(module, "logits_to_keep") else {}
 
@@ -116,7 +120,7 @@ class ReferenceRunner:
 
     def _tree_layout(self, tree: Tree, slots: Slots) -> dict[str, Any]:
         module, config = self._model.module, self._model.config
-        if not module.is_backend_compatible():
+        if not self._model.takes_trees:
             raise ValueError(f"{type(module).__name__} builds its own masks, and takes no tree.")
         positions, distances = slots.place(tree)
 

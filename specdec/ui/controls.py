@@ -6,7 +6,7 @@ from typing import Any, get_args
 import gradio as gr
 
 from ..analysis.prompt_sets import read_prompts
-from ..drafters.planner import UNTIMED_GAMMA
+from ..methods import UNTIMED_GAMMA
 from ..pairs import Catalogue, Pair
 from ..settings import Checked, LoadOptions, Settings, Slider
 from .limits import Limits

@@ -5,8 +5,8 @@ import pytest
 from specdec.core.loop import decode
 from specdec.core.noise import Purpose
 from specdec.core.verifiers import coupled
-from specdec.drafters.model import ModelDrafter
-from specdec.drafters.planner import FixedGamma
+from specdec.drafters.chain import ChainDrafter
+from specdec.drafters.reader import Reader
 from specdec.events import Result
 from tests.support import PROMPT, RUNNERS, SecondChoice, loaded, plain, row
 
@@ -19,12 +19,11 @@ def test_each_row_of_a_ragged_batch_equals_its_solo_run(target, draft, runner):
     assert len({len(ids) for ids in expected}) > 1
 
     small = pair.draft
-    drafter = ModelDrafter(
-        small.model.runner(3, 60), 60, small.vocabulary, FixedGamma(3), Purpose.TARGET
-    )
+    reader = Reader(small.model.runner(3, 60), 60, small.vocabulary)
+    drafter = ChainDrafter(reader, 3, Purpose.TARGET)
     large = pair.target.runner(3, 60)
-    for reader in (large, drafter):
-        reader.prefill({i: prompt[:-1] for i, prompt in enumerate(prompts) if prompt[:-1]})
+    for model in (large, reader):
+        model.prefill({i: prompt[:-1] for i, prompt in enumerate(prompts) if prompt[:-1]})
     rounds = list(decode(large, drafter, coupled, [row(p, 25, [eos]) for p in prompts]))
     assert [Result.of(r[i] for r in rounds if i in r).token_ids for i in range(3)] == expected
 

@@ -153,7 +153,7 @@ def test_a_round_replays_three_graphs_and_reads_the_device_once(pair, graph_runs
     with Watch(reads.append):
         rest = list(steps)
     assert len(reads) == len(rest) > 3
-    assert [key[0] for key, _ in graph_runs[:6]] == ["chain", "pass", "verify"] * 2
+    assert [key[0] for key, _ in graph_runs[:6]] == ["draft", "pass", "verify"] * 2
     assert not any(captured for _, captured in graph_runs)  # never on the clock
     assert all(min(s.seconds.target, s.seconds.verify) > 0 for s in rest)
 
@@ -188,7 +188,7 @@ def test_a_capture_that_ran_out_of_memory_is_made_again_off_the_clock(
         with pytest.raises(SpecdecError, match="Memory ran out"):
             pair.generate(PROMPT, gamma=2)
     request = Request(pair._pair, PROMPT, Settings(gamma=2, max_new_tokens=9))
-    (lane,) = request.lanes(["chain"])
+    (lane,) = request.lanes([request.method])
     graph_runs.clear()
     assert len(Result.of(lane).token_ids) == 9
     assert not any(captured for _, captured in graph_runs)

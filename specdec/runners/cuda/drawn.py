@@ -10,16 +10,17 @@ from ...core.tree import Tree
 
 @dataclass(frozen=True, eq=False)
 class Drawn(Tree):
-    """Only its root and its shape are known on the host; the other tokens there are zeros."""
+    """On the host, the drawn nodes' tokens are zeros. Nodes that it grows later are its own."""
 
-    drafts: Tensor = field(kw_only=True)  # [nodes - 1]
-    drawn_from: Tensor | None = field(kw_only=True)  # q: [nodes - 1, vocab]
+    drafts: Tensor = field(kw_only=True)  # of the nodes after the root
+    drawn_from: Tensor | None = field(kw_only=True)  # q of a chain: [drafts, vocab]
 
     @classmethod
-    def after(cls, root: int, drafts: Tensor, q: Tensor | None = None) -> "Drawn":
-        shape = Tree.chain([root, *[0] * len(drafts)])
-        sources = ("target", *["model"] * len(drafts))
-        return cls(shape.tokens, shape.parents, sources, shape.q, drafts=drafts, drawn_from=q)
+    def after(
+        cls, root: int, parents: tuple[int, ...], drafts: Tensor, q: Tensor | None = None
+    ) -> "Drawn":
+        tokens, sources = (root, *[0] * len(drafts)), ("target", *["model"] * len(drafts))
+        return cls(tokens, parents, sources, (None,) * len(tokens), drafts=drafts, drawn_from=q)
 
     def known_as(self, tokens: Sequence[int]) -> Tree:
         return Tree(tuple(tokens), self.parents, self.sources, self.q)
@@ -27,4 +28,5 @@ class Drawn(Tree):
     def fetch(self) -> Tree:
         """For a target that cannot take it where it is."""
         q = self.q if self.drawn_from is None else (None, *self.drawn_from.cpu().numpy())
-        return Tree((self.tokens[0], *self.drafts.tolist()), self.parents, self.sources, q)
+        tokens = self.tokens[0], *self.drafts.tolist(), *self.tokens[1 + len(self.drafts) :]
+        return Tree(tokens, self.parents, self.sources, q)

@@ -43,6 +43,8 @@ class Pass(NamedTuple):
 
 class CudaModel:
     prefill_chunk = 512
+    pass_sizes: Sequence[int] = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32)  # the ends of the buckets
+    takes_trees = True
 
     def __init__(self, reference: ReferenceModel, ops: Operations, graphs: type[Eager]) -> None:
         self.network = network = Network(reference.module)
@@ -127,7 +129,7 @@ class CudaRunner:
         slots.require_room(len(tree), self._capacity)
         table = space.upload("pass", lay_out(tree, slots, space.spare_slot))
         if isinstance(tree, Drawn):
-            table[1 : len(tree), TOKEN] = tree.drafts
+            table[1 : 1 + len(tree.drafts), TOKEN] = tree.drafts
         slots.tentative = len(tree)
         (logits,) = space.graphs.run(
             ("pass", len(table)), lambda: (space.logits(table[:, TOKEN], table),)

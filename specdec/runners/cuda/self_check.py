@@ -21,9 +21,10 @@ from .. import devices
 from ..memory import is_shortage
 from ..model import Model, ModelInfo
 from ..reference import ReferenceModel
-from .chain import draw
+from .drafting import draw
 from .graphs import Eager, Graphs
 from .runner import CudaModel
+from .shape import Shape
 from .verifier import DeviceVerifier
 
 _IN_GRAPHS = " in CUDA graphs"
@@ -109,7 +110,7 @@ def _check_twins(reference: ReferenceModel) -> None:
     ours, theirs = (rows - rows.mean(1, keepdim=True) for rows in (logits, expected))
     _require_close("its logits", ours, theirs, "transformers'", _WHOLE_MODEL, torch.median)
     _rounds(model)
-    _chains(model)
+    _drafts(model)
 
 
 def _check_kernels(reference: ReferenceModel) -> None:
@@ -135,7 +136,7 @@ def _check_graphs(reference: ReferenceModel, ops: Operations) -> None:
     models = [CudaModel(reference, ops, graphs) for graphs in (Graphs, Eager)]
     replayed, direct = map(_rounds, models)
     _require_close("their logits", replayed, direct, "those of direct launches", _ONE_OPERATION)
-    if _chains(models[0]) != _chains(models[1]):
+    if _drafts(models[0]) != _drafts(models[1]):
         raise _Mismatch("their drafts differ from those of direct launches")
 
 
@@ -157,12 +158,13 @@ def _rounds(model: CudaModel) -> Tensor:
     return torch.cat(every)
 
 
-def _chains(model: CudaModel) -> list[tuple[int, ...]]:
-    """Two drafts by one graph, after texts short enough to be read in its first step."""
+def _drafts(model: CudaModel) -> list[tuple[int, ...]]:
+    """Two trees by one graph, after texts short enough to be read in its first step."""
     runner, (text, _) = model.runner(1, _TEXT + _ROWS), _sample(model)
     (space,) = runner.workspaces
     starts = text[:1], text[1:3]
-    return [draw(space, s, s, 2, _SAMPLED, Purpose.DRAFT).fetch().tokens for s in starts]
+    shape = Shape(((), (0,), (1,), (0, 0), (1, 0)))
+    return [draw(space, s, s, shape, _SAMPLED, Purpose.TARGET).fetch().tokens for s in starts]
 
 
 class _Compared:

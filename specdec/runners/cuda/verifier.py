@@ -35,10 +35,10 @@ class DeviceVerifier:
 
         return follow(tree, choice)
 
-    def rehearse(self, runner: CudaRunner, sampler: Sampler, longest: int) -> None:
-        """Capture every graph that drafts up to this long will need, before the clock starts."""
+    def rehearse(self, runner: CudaRunner, sampler: Sampler, drafts: int) -> None:
+        """Capture every graph that up to so many drafts will need, before the clock starts."""
         for row, space in enumerate(runner.workspaces):
-            for nodes in range(1, longest + 2):
+            for nodes in range(1, drafts + 2):
                 if (key := self._key(bucket(nodes), sampler)) not in space.rehearsed:
                     tree = Tree.chain([0] * nodes)
                     self._queue(tree, runner.extend({row: tree})[row], [0], sampler)

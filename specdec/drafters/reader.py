@@ -1,0 +1,81 @@
+"""The draft model with its cache, which follows the text and reads guesses tentatively."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.interfaces import Runner
+from ..core.progress import Progress
+from ..core.tree import Tree
+from ..core.verifiers import Ruling
+from .vocabulary import Vocabulary
+
+MOST_READ = 64  # guesses a round, for which the cache needs room
+_WITH_A_STEP = 12  # tokens of the text that a step catches up on; more need a pass of their own
+_CHUNK = 64
+
+
+class Reader:
+    """Takes and gives the target's ids."""
+
+    def __init__(self, runner: Runner, context: int, vocabulary: Vocabulary) -> None:
+        self.runner = runner
+        self.vocabulary = vocabulary
+        self._context = context  # positions that the draft model can read
+        self._known: dict[int, int] = {}  # by row: how much of the text is in the cache
+        self._round: dict[int, tuple[int, Tree]] = {}  # by row: tokens before the root; guesses
+        self._out_of_context: set[int] = set()
+
+    def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
+        self.runner.prefill({i: self.vocabulary.to_draft(ids) for i, ids in prompts.items()})
+        for i, ids in prompts.items():
+            self._known[i] = self._known.get(i, 0) + len(ids)
+
+    def unread(self, i: int, row: Progress) -> int:
+        """The root, and any tokens before it that were never read as guesses."""
+        return len(row.tokens) - self._known.get(i, 0)
+
+    def reach(self, i: int, row: Progress) -> int:
+        """How deep the model can draft. The deepest draft is not read."""
+        room = self._context + 1 - len(row.tokens)
+        if room <= 0 and i not in self._out_of_context:
+            self._out_of_context.add(i)
+            row.notes.append(
+                f"Drafting stopped: the draft model reads only {self._context:,} tokens. "
+                "The target goes on without it."
+            )
+        return max(0, min(room, row.remaining - 1))
+
+    def read(
+        self, rows: Mapping[int, Progress], trees: Mapping[int, Tree]
+    ) -> dict[int, list[np.ndarray]]:
+        """One step. Each tree may have grown since the last; returns its new nodes' logits."""
+        whole, fresh = {}, {}
+        for i, tree in trees.items():
+            row = rows[i]
+            while (excess := self.unread(i, row) - 1) >= _WITH_A_STEP:
+                self.prefill({i: row.tokens[-excess - 1 : -1][:_CHUNK]})
+            own = tree.behind(row.tokens[-excess - 1 : -1])
+            whole[i] = replace(own, tokens=tuple(self.vocabulary.to_draft(own.tokens)))
+            fresh[i] = len(tree) - (len(self._round[i][1]) if i in self._round else 0)
+            self._round[i] = excess, tree
+        return {
+            i: [self.vocabulary.to_target(line) for line in logits[-fresh[i] :]]
+            for i, logits in self.runner.extend(whole).items()
+        }
+
+    def settle(self, rulings: Mapping[int, Ruling]) -> None:
+        """Keep what was read of the accepted drafts."""
+        for i, (before, tree) in self._round.items():
+            self.keep(i, before, tree, rulings[i])
+        self._round = {}
+
+    def keep(self, i: int, before: int, read: Tree, ruling: Ruling) -> None:
+        """The cache tentatively holds `before` tokens of the text, and then the tree `read`."""
+        path = read.path_of([ruling.tree.tokens[node] for node in ruling.path[1:]])
+        self.commit(i, [*range(before), *(before + node for node in path)])
+
+    def commit(self, i: int, path: Sequence[int]) -> None:
+        self.runner.commit({i: path})
+        self._known[i] = self._known.get(i, 0) + len(path)

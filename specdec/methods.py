@@ -1,0 +1,43 @@
+"""The ways to decode a lane, and which of them a request allows."""
+
+from typing import Literal, NamedTuple
+
+from .errors import SpecdecError
+
+UNTIMED_GAMMA = 4  # auto, where the draft changes the text and so timings must not decide
+
+
+class Method(NamedTuple):
+    name: str
+    gamma: int | Literal["auto"] = "auto"
+
+    @property
+    def timed(self) -> bool:
+        """Whether it needs this machine's costs. A tree takes its node budget from them."""
+        return self.name == "tree" or (self.name != "baseline" and self.gamma == "auto")
+
+    def resolve(self, has_draft: bool, fixes_text: bool, takes_no_tree: str | None) -> "Method":
+        """What would really run. `takes_no_tree` names a model that does not."""
+        name, gamma = self
+        if name == "baseline":
+            return BASELINE
+        if gamma == "auto" and not fixes_text:
+            gamma = UNTIMED_GAMMA
+        if name == "auto" and gamma != "auto":
+            name = "chain" if has_draft else "lookup"
+        if name in ("chain", "tree") and not has_draft:
+            raise SpecdecError(f"A {name} needs a draft model. Load one, or use method lookup.")
+        if name == "tree" and not fixes_text:
+            raise SpecdecError(
+                "This verifier cannot check a tree exactly when sampling. Use verifier coupled, "
+                "temperature 0 or method chain."
+            )
+        if name == "tree" and takes_no_tree:
+            raise SpecdecError(
+                f"{takes_no_tree} builds its own attention masks, so it cannot take a tree. "
+                "Use method chain, lookup or auto."
+            )
+        return Method(name, gamma)
+
+
+BASELINE = Method("baseline")
