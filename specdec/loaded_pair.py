@@ -77,7 +77,8 @@ class LoadedPair:
     def costs(self, report: Report) -> Costs:
         """Measured at first use. They describe the machine, never a text."""
         if self._costs is None:
-            self._costs = Costs.measure(self.target, self.draft and self.draft.model, report)
+            draft = self.draft.model if self.draft else None
+            self._costs = Costs.measure(self.target, draft, report)
         return self._costs
 
     @property

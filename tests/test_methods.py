@@ -68,7 +68,9 @@ def test_a_tree_at_the_end_of_either_context(positions):
     prompt = list(range(22))
     expected = plain(large, prompt, min(30, positions[0] - 22))
     for method, gamma in [("tree", 5), ("auto", "auto"), ("lookup", 16)]:
-        result = decoder(large, small).generate(prompt, method=method, gamma=gamma, max_new_tokens=30)
+        result = decoder(large, small).generate(
+            prompt, method=method, gamma=gamma, max_new_tokens=30
+        )
         assert result.token_ids == expected
 
 
@@ -81,7 +83,10 @@ def test_a_tree_of_a_models_own_drafts_grows_to_its_greatest_depth(target):
 @pytest.mark.parametrize("method", ["chain", "tree", "lookup"])
 def test_nothing_learnt_in_one_run_speeds_the_next(pair, method):
     first, *again = (
-        [step.nodes for step in pair.generate(PROMPT, method=method, gamma=4, max_new_tokens=40).steps]
+        [
+            step.nodes
+            for step in pair.generate(PROMPT, method=method, gamma=4, max_new_tokens=40).steps
+        ]
         for _ in range(3)
     )
     assert again == [first, first]

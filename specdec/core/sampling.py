@@ -14,6 +14,7 @@ NOT_FINITE = (
     "The target's logits are not finite. In half precision, try dtype float32; "
     "otherwise check its weights and repetition_penalty."
 )
+_HOPELESS = 14.0  # below the best score: such a token wins about once in a million times
 
 
 class Choice(NamedTuple):
@@ -48,12 +49,17 @@ class Sampler:
             raise SpecdecError(NOT_FINITE)
         if self.greedy:
             return logits
+        tokens: slice | np.ndarray = slice(None)
+        if 0 < self.top_k < len(logits):
+            tokens = np.flatnonzero(logits >= np.partition(logits, -self.top_k)[-self.top_k])
         with np.errstate(over="ignore"):  # a tiny temperature sends all but the best to -inf
-            scores = (logits.astype(np.float64) - top) / self.temperature
-        if 0 < self.top_k < len(scores):
-            scores[logits < np.partition(logits, -self.top_k)[-self.top_k]] = -np.inf
-        if self.top_p < 1:
-            _keep_nucleus(scores, self.top_p)
+            kept = (logits[tokens].astype(np.float64) - top) / self.temperature
+            if self.top_p < 1:
+                kept = _nucleus(kept, self.top_p)
+        if len(kept) == len(logits):
+            return kept
+        scores = np.full(len(logits), -np.inf)
+        scores[tokens] = kept
         return scores
 
     def choose(self, scores: np.ndarray, position: int, purpose: Purpose) -> Choice:
@@ -67,14 +73,14 @@ class Sampler:
     def rank(
         self, scores: np.ndarray, position: int, purpose: Purpose, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The token that `choose` would take and its runners-up, with their standing in logits."""
-        if self.greedy:
-            best = _highest(scores, count)
-            return best, scores[best]
-        tokens = np.flatnonzero(scores > -np.inf)
-        perturbed = scores[tokens] + noise.gumbel(self.seed, purpose, position, tokens)
-        best = _highest(perturbed, count)
-        return tokens[best], perturbed[best] * self.temperature
+        """The best tokens as `choose` sees them, with their standing in logits. For guessing."""
+        tokens = np.flatnonzero(scores >= scores.max() - _HOPELESS)
+        standing = scores[tokens]
+        if not self.greedy:
+            standing = standing + noise.gumbel(self.seed, purpose, position, tokens)
+        best = np.argpartition(-standing, min(count, len(tokens)) - 1)[:count]
+        best = best[np.lexsort((best, -standing[best]))]
+        return tokens[best], standing[best] * (self.temperature or 1)
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
@@ -89,19 +95,15 @@ def _best(scores: np.ndarray) -> Choice:
     return Choice(best, lead if np.isfinite(lead) else None)
 
 
-def _highest(scores: np.ndarray, count: int) -> np.ndarray:
-    """The places of so many of the highest scores, best first."""
-    places = (
-        np.argpartition(scores, -count)[-count:] if count < len(scores) else np.arange(len(scores))
-    )
-    return places[np.lexsort((places, -scores[places]))]
-
-
-def _keep_nucleus(scores: np.ndarray, top_p: float) -> None:
+def _nucleus(scores: np.ndarray, top_p: float) -> np.ndarray:
     """Cut the least likely tokens while they add up to no more than 1 - top_p."""
-    ascending = np.sort(scores[scores > -np.inf])
-    cut = int(np.searchsorted(probabilities(ascending).cumsum()[:-1], 1 - top_p, side="right"))
-    lowest_kept = ascending[cut]
-    ties_to_cut = cut - int(np.searchsorted(ascending, lowest_kept))
-    scores[scores < lowest_kept] = -np.inf
-    scores[np.flatnonzero(scores == lowest_kept)[:ties_to_cut]] = -np.inf
+    weights = np.exp(scores.astype(np.float32))
+    total = weights.sum(dtype=np.float64)
+    # Those below an even share of what may be cut are sure to be: only the few others are sorted.
+    likely = np.flatnonzero(weights >= np.float32((1 - top_p) * total / len(scores)))
+    ascending = likely[np.argsort(scores[likely], kind="stable")]
+    sums = weights[ascending].cumsum(dtype=np.float64)
+    cut = np.searchsorted(sums[:-1] + (total - sums[-1]), (1 - top_p) * total, side="right")
+    kept = np.full(len(scores), -np.inf)
+    kept[ascending[cut:]] = scores[ascending[cut:]]
+    return kept

@@ -32,7 +32,7 @@ class Belief:
 class LookupOdds:
     """A longer match is right more often. Hypotheses scale the odds of every length."""
 
-    _BY_LENGTH = np.array([0.15, 0.35, 0.5, 0.6, 0.65, 0.7, 0.75, 0.85])
+    _BY_LENGTH = np.array([0.16, 0.44, 0.53, 0.57, 0.64, 0.68, 0.72, 0.76])
     _ODDS = np.outer([0.1, 0.5, 1, 2.5, 10], _BY_LENGTH / (1 - _BY_LENGTH))
     _CHANCES = _ODDS / (1 + _ODDS)
 
@@ -63,12 +63,13 @@ class ModelOdds:
     # The blur in logits, the share of related tokens, and the prior.
     _BLUR, _RELATED, _PRIOR = np.array(
         [
-            (0.1, 0.995, 0.03),
-            (0.45, 0.98, 0.35),
-            (0.7, 0.96, 0.4),
-            (1.0, 0.9, 0.12),
-            (1.0, 0.5, 0.05),
-            (1.0, 0.005, 0.05),
+            (0.02, 0.995, 0.02),
+            (0.6, 0.99, 0.15),
+            (0.9, 0.99, 0.4),
+            (1.2, 0.93, 0.3),
+            (1.5, 0.8, 0.07),
+            (1.0, 0.4, 0.02),
+            (1.0, 0.005, 0.04),
         ]
     ).T
     _MEMORY = 0.9
@@ -86,12 +87,9 @@ class ModelOdds:
     ) -> Guesses:
         """The draft's best tokens and their logits, best first; lookup's guess and its chance."""
         weights = np.exp((logits - logits[0]) / self._BLUR[:, None])
-        is_copy = tokens == copied
-        if copied is not None:
-            weights[:, is_copy] *= 1 + 3 * copy_chance / (1.05 - copy_chance)
         chances = weights * (self._RELATED / weights.sum(1))[:, None]
-        if copied is not None:
-            if not is_copy.any():
+        if copied is not None:  # where the draft is sound, it has seen the repeat for itself
+            if copied not in tokens:
                 tokens, chances = np.append(tokens, copied), np.pad(chances, ((0, 0), (0, 1)))
             chances[:, tokens == copied] += ((1 - self._RELATED) * copy_chance)[:, None]
         overall = self._belief.weights @ chances

@@ -55,6 +55,7 @@ class _Grower:
         self._planner = Planner(scope)
         self._odds = ModelOdds()
         self._copier = Copier(prompt) if scope.copies else None
+        self._size = self._steps = self._unread = 0  # of the round
 
     def start(self, row: Progress, reach: int, unread: int) -> None:
         if row.last_round:

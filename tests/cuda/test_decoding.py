@@ -80,7 +80,7 @@ def test_each_architecture_equals_transformers(old_card, name):
 def test_any_gamma_prompt_and_limit_equals_transformers(pair, target):
     for gamma, prompt, limit in [
         (16, PROMPT, 20),
-        ("auto", [4], 20),
+        (2, [4], 20),
         (4, PROMPT, 1),
         (4, PROMPT, 3),
     ]:

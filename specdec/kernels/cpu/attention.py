@@ -15,6 +15,9 @@ from .packing import aligned_zeros, panel_count
 from .tiles import Walk, tile
 from .vectors import address
 
+_LOWEST = np.int32(-(2**31))
+_UNITS = F(2**30)  # in the greatest weight
+
 
 class Cache(NamedTuple):
     """Keys and values in panels, as float32 or as the bits of bf16."""
@@ -91,9 +94,11 @@ def attend(
 
     for row in range(rows):
         weights = y[row][:slots]
-        total = _exponentiate(weights, distances[places[row, 0]], window)
-        for slot in range(padded):
-            x[slot * rows + row] = weights[slot] / total if slot < slots else F(0)
+        gain = F(1) / _exponentiate(weights, distances[places[row, 0]], window)
+        for slot in range(slots):
+            x[slot * rows + row] = weights[slot] * gain
+    for i in range(slots * rows, padded * rows):
+        x[i] = 0
     for panel in range(len(values)):
         mixed = address(y, panel * COLUMNS)
         tile(rows, address(values[panel], 0), _walk(padded), x, mixed, stride)
@@ -113,14 +118,21 @@ def _walk(depth: int) -> Walk:
 @kernel
 def _exponentiate(scores: np.ndarray, distances: np.ndarray, window: int) -> F:
     """Turn scores into the softmax's numerators, in place, and return their sum."""
-    top = F(-np.inf)
+    # The maximum and the sum are taken in integers, which have no order and so may be vectorised.
+    highest, near = _LOWEST, np.int32(window)
     for slot in range(len(scores)):
-        if distances[slot] < window and scores[slot] > top:
-            top = scores[slot]
+        rank = _ordered(F(scores[slot]).view(np.int32))
+        highest = np.int32(max(highest, rank if distances[slot] < near else _LOWEST))
+    top, total = np.int32(_ordered(highest)).view(F), np.int64(0)
     for slot in range(len(scores)):
         weight = exp(scores[slot] - top)
-        scores[slot] = weight if distances[slot] < window else F(0)
-    total = F(0)
+        scores[slot] = weight if distances[slot] < near else F(0)
     for slot in range(len(scores)):
-        total += scores[slot]
-    return total
+        total += np.int32(scores[slot] * _UNITS)
+    return F(total) / _UNITS
+
+
+@kernel
+def _ordered(bits: np.int32) -> np.int32:
+    """A float's bits as an integer that compares as the float does, and back again."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
