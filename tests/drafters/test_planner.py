@@ -1,0 +1,125 @@
+"""Real decoding on an imagined machine, whose clock moves only by what its passes cost."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from specdec.drafters.costs import Costs
+from specdec.events import quiet
+from specdec.runners.fused import FusedRunner
+from tests.support import PROMPT, always_wrong, blurred, decoder, tiny
+
+CLIFF = np.interp(range(33), [1, 5, 6, 7, 32], [100, 105, 125, 200, 700])  # by rows
+FLAT = np.full(33, 100.0)
+
+
+class Machine:
+    def __init__(self, monkeypatch):
+        self.now, self.stalls, self.passes = 0.0, iter(()), CLIFF
+        read = FusedRunner._pass
+
+        def timed(runner, trees, logits):
+            rows = len(trees[0]) - runner._slots[0].tentative
+            if runner._model is not self.pair._pair.target:
+                self.now += self.step * (0.9 + 0.1 * rows)
+            elif logits:
+                self.now += self.passes[rows] + next(self.stalls, 0)
+            return read(runner, trees, logits)
+
+        self.start = lambda: monkeypatch.setattr(FusedRunner, "_pass", timed)
+        monkeypatch.setattr("specdec.core.stopwatch.perf_counter", lambda: self.now)
+
+    def load(self, target, draft, step):
+        self.pair, self.step = decoder(target, draft, runner="fused"), step
+        self.pair._pair.target.pass_sizes = 1, 4, 5, 6, 7, 16
+        self.start()
+
+    def run(self, prompt=PROMPT, **settings):
+        return self.pair.generate(prompt, max_new_tokens=128, **settings)
+
+    def speedup(self, **settings):
+        return self.run(**settings).stats.tokens_per_second * self.passes[1]
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    return Machine(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    """With so many tokens, its text hardly repeats, and lookup saves nothing."""
+    return tiny(vocab_size=3000)
+
+
+def sizes(result):
+    return [sum(node.source != "target" for node in step.nodes) for step in result.steps]
+
+
+def test_costs_are_the_machines_despite_a_busy_moment(machine, target):
+    machine.load(target, target, step=10)
+    machine.stalls = iter([0, 900, 0, 40])
+    costs = machine.pair._pair.costs(quiet)
+    np.testing.assert_allclose(costs.target_pass, CLIFF[1:17])
+    assert (costs.draft_step, costs.draft_token) == pytest.approx((10, 1), rel=0.1)
+    assert costs.budget == 5
+    assert Costs((1.0,)).budget == 0
+
+
+@pytest.mark.parametrize("step", [1, 5, 20, 100])
+@pytest.mark.parametrize("passes", [CLIFF, FLAT], ids=["cliff", "flat"])
+def test_auto_backs_off_from_a_useless_draft(machine, wide, step, passes):
+    machine.passes = passes
+    machine.load(wide, always_wrong(wide), step)
+    assert machine.speedup() > 0.95
+
+
+def test_auto_takes_the_draft_up_again_when_it_gets_better(machine, wide, monkeypatch):
+    machine.load(wide, wide, step=5)
+    vocabulary, steps = machine.pair._pair.draft.vocabulary, machine.pair.stream(PROMPT)
+    with monkeypatch.context() as patch:
+        patch.setattr(vocabulary, "to_target", np.negative)
+        bad = list(itertools.islice(steps, 40))
+    assert sum(step.seconds.draft == 0 for step in bad[20:]) > 10
+    assert len(list(steps)) < 88 / 2.5
+
+
+@pytest.mark.parametrize("blur", [0, 0.005, 0.015])
+def test_auto_is_as_fast_as_the_best_fixed_setting(machine, wide, blur):
+    machine.load(wide, blurred(wide, blur), step=5)
+    fixed = itertools.product(["chain", "tree"], range(1, 7))
+    best = max(machine.speedup(method=method, gamma=gamma) for method, gamma in fixed)
+    assert machine.speedup() > 0.95 * best > 1.3
+
+
+def test_drafts_stop_where_a_pass_gets_dearer(machine, wide):
+    machine.load(wide, blurred(wide, 0.01), step=5)
+    assert 4 <= max(sizes(machine.run())) <= 5
+
+
+def test_a_chain_is_shorter_where_the_draft_is_unsure(machine, wide):
+    machine.passes = FLAT
+    machine.load(wide, blurred(wide, 0.01), step=8)
+    result = machine.run(method="chain")
+    assert len(set(sizes(result))) > 2
+    assert all(
+        node.parent == i - 1 for step in result.steps for i, node in enumerate(step.nodes[:-1])
+    )
+
+
+def test_the_rounds_correct_costs_that_no_longer_hold(machine, wide):
+    machine.passes = FLAT
+    machine.load(wide, blurred(wide, 0.03), step=5)
+    before = sizes(machine.run())
+    machine.passes = 100 + 40 * np.arange(-1, 32)  # as attention does, late in a long text
+    assert np.mean(sizes(machine.run())[-10:]) < np.mean(before) / 2
+
+
+def test_auto_merges_both_sources_and_starts_each_text_afresh(machine):
+    model = tiny(vocab_size=12)
+    machine.load(model, blurred(model, 0.03), step=5)
+    first = machine.run([1, 2, 3])
+    assert any(len({node.source for node in step.nodes}) == 3 for step in first.steps)
+    machine.run([4, 4])
+    assert sizes(machine.run([1, 2, 3])) == sizes(first)
