@@ -12,7 +12,7 @@ import numpy as np
 from .lookup import Match
 
 CHILDREN = 4  # of a node, at most
-_DRIFT = 0.02  # the chance, each token, that the text has changed its nature
+_DRIFT = 0.01  # the chance, each token, that the text has changed its nature
 
 
 class Belief:
@@ -55,6 +55,7 @@ class Guesses(NamedTuple):
     tokens: list[int]
     chances: list[float]
     by_hypothesis: np.ndarray  # [hypotheses, tokens]
+    unaided: np.ndarray  # the same for the model's own first two, without lookup
 
 
 class ModelOdds:
@@ -88,20 +89,20 @@ class ModelOdds:
         """The draft's best tokens and their logits, best first; lookup's guess and its chance."""
         weights = np.exp((logits - logits[0]) / self._BLUR[:, None])
         chances = weights * (self._RELATED / weights.sum(1))[:, None]
+        unaided = chances[:, :2].copy()
         if copied is not None:  # where the draft is sound, it has seen the repeat for itself
             if copied not in tokens:
                 tokens, chances = np.append(tokens, copied), np.pad(chances, ((0, 0), (0, 1)))
             chances[:, tokens == copied] += ((1 - self._RELATED) * copy_chance)[:, None]
         overall = self._belief.weights @ chances
         best = np.argsort(-overall, kind="stable")[:CHILDREN]
-        return Guesses(tokens[best].tolist(), overall[best].tolist(), chances[:, best])
+        return Guesses(tokens[best].tolist(), overall[best].tolist(), chances[:, best], unaided)
 
     def observe(self, guesses: Guesses, token: int) -> None:
         hit = guesses.tokens.index(token) if token in guesses.tokens else None
         self._belief.score(guesses.by_hypothesis, hit)
-        two = guesses.by_hypothesis[:, :2]
         self._usual *= self._MEMORY
-        self._usual[:, : two.shape[1]] += (1 - self._MEMORY) * two
+        self._usual[:, : guesses.unaided.shape[1]] += (1 - self._MEMORY) * guesses.unaided
 
 
 class RankOdds:

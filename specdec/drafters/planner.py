@@ -17,12 +17,13 @@ from ..settings import MAX_GAMMA
 from .costs import Costs
 
 _MEMORY = 0.9  # of earlier rounds, each round
-_FIRST_SPEEDUP = 1.5
+_FIRST_SPEEDUP = 2.0
 # How far a round's time moves the costs: of all sizes, as the text grows or the machine gets busy,
 # and of its own size alone.
 _COMMON, _OWN = 0.3, 0.06
-# A draft model that does not pay is tried again with these shares of all time and of time saved.
-_TRIAL_SHARE, _TRIAL_SHARE_OF_SAVINGS = 0.01, 0.1
+# A draft model that does not seem to pay is tried out of a credit: the seconds that it has saved,
+# up to so many plain passes, and this share of all time.
+_MOST_CREDIT, _TRIAL_SHARE = 2.0, 0.012
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Planner:
         self._passes = np.array(scope.costs.target_pass)
         self._step = scope.costs.draft_step
         self._tokens, self._plain_passes = _FIRST_SPEEDUP, 1.0  # of a usual round
-        self._credit: float | None = None  # seconds for trials; the first is free
+        self._credit = self._passes[0] + self._step
         self._price()
 
     def best(self, chances: Sequence[float], steps: int = 0, least: int = 0) -> tuple[float, int]:
@@ -73,38 +74,33 @@ class Planner:
     def could_repay_step(self, tokens: float) -> bool:
         return tokens > self._step_price
 
-    def owes_trial(self, unread: int) -> bool:
-        """Whether to take a step that does not seem to pay, and reads so many tokens."""
-        if not self.scope.optional or self._credit is None:
-            return True
-        return self._credit >= self._trial(unread)
+    def takes_trial(self, unread: int) -> bool:
+        """Whether to spend a step, of so many tokens, on a model that does not seem to pay."""
+        return not self.scope.optional or self._credit >= self._first_step(unread)
 
     def observe(self, last: Step, drafts: int, steps: int, unread: int) -> None:
         """A round checked so many drafts, after steps of which the first read `unread` tokens."""
         if not self.scope.timed:
             return
-        seconds, tokens = last.seconds, len(last.token_ids)
-        spent = self._passes[drafts] + (steps * self._step if steps else 0.0)
         plain = self._passes[0]
-        self._tokens = _MEMORY * self._tokens + (1 - _MEMORY) * tokens
+        drafting = self._first_step(unread) + (steps - 1) * self._step if steps else 0.0
+        spent = self._passes[drafts] + drafting
+        self._tokens = _MEMORY * self._tokens + (1 - _MEMORY) * len(last.token_ids)
         self._plain_passes = _MEMORY * self._plain_passes + (1 - _MEMORY) * spent / plain
-        earned = _TRIAL_SHARE * plain + _TRIAL_SHARE_OF_SAVINGS * max(0, tokens * plain - spent)
-        credit = self._credit or 0.0
-        self._credit = earned + (max(0.0, credit - self._trial(unread)) if steps else credit)
 
-        surprise = _clipped(seconds.target / self._passes[drafts])
+        hits = sum(node.verdict == "accepted" and node.source == "model" for node in last.nodes)
+        credit = self._credit + _TRIAL_SHARE * spent + hits * plain - drafting
+        self._credit = min(max(0.0, credit), _MOST_CREDIT * plain + self._first_step(unread))
+
+        surprise = _clipped(last.seconds.target / self._passes[drafts])
+        self._step *= (_clipped(last.seconds.draft / drafting) if steps else surprise) ** _COMMON
         self._passes *= surprise**_COMMON
-        self._passes[drafts] *= surprise**_OWN
-        self._passes[:drafts] = np.minimum(self._passes[:drafts], self._passes[drafts])
-        self._passes[drafts:] = np.maximum(self._passes[drafts:], self._passes[drafts])
-        if steps:
-            expected = self._trial(unread) + (steps - 1) * self._step
-            self._step *= _clipped(seconds.draft / expected) ** _COMMON
-        else:
-            self._step *= surprise**_COMMON
+        own = self._passes[drafts] = self._passes[drafts] * surprise**_OWN
+        self._passes[:drafts] = np.minimum(self._passes[:drafts], own)
+        self._passes[drafts:] = np.maximum(self._passes[drafts:], own)
         self._price()
 
-    def _trial(self, unread: int) -> float:
+    def _first_step(self, unread: int) -> float:
         return self._step + max(0, unread - 1) * self.scope.costs.draft_token
 
     def _price(self) -> None:

@@ -57,9 +57,10 @@ class PlannedShape:
             return *planner.best(drawn + beside, steps, least=len(drawn)), shape
 
         options = [option(shape) for shape in self.shapes[:reach]]
-        if not (options and planner.owes_trial(unread)):
-            options.append(option(None))
-        _, size, shape = max(options, key=lambda option: option[0])
+        best, without = max(options, key=lambda option: option[0], default=None), option(None)
+        if best is None or (best[0] <= without[0] and not planner.takes_trial(unread)):
+            best = without
+        _, size, shape = best
         self._drawn = len(shape.nodes) - 1 if shape else 0
         self._last = size, len(shape.levels) if shape else 0, unread
         return shape, [node.branch[-1] for node in copied[: size - self._drawn]]

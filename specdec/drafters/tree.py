@@ -78,7 +78,7 @@ class _Grower:
         if not unread or self._steps >= self._scope.depth:
             return False
         chosen = self._worth_reading(unread)
-        if not chosen and not self._steps and self._planner.owes_trial(self._unread):
+        if not chosen and not self._steps and self._planner.takes_trial(self._unread):
             chosen = unread[:1]
         self._read += chosen
         return bool(chosen)
@@ -111,13 +111,11 @@ class _Grower:
         first, second = self._odds.expected()
         chances = [node.chance for node in self._drafts]
         now, _ = self._planner.best(chances)
-        # Where lookup has a child, the model can find only what that one misses.
-        open_chances = [node.chance * (1 - self._all.copy_after(node)[1]) for node in unread]
         ranks = (first, second) if self._scope.branches else (first,)
         for steps in range(1, self._reach - self._steps + 1):
             found = [
-                chance * first ** (steps - 1) * odds
-                for node, chance in zip(unread, open_chances, strict=True)
+                node.chance * first ** (steps - 1) * odds
+                for node in unread
                 if len(node.branch) + steps <= self._reach
                 for odds in ranks
             ]

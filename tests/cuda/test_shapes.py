@@ -73,7 +73,7 @@ def test_the_draft_model_catches_up_after_rounds_without_it(costed, target, monk
     pair = costed(target, target)
     steps = pair.stream(PROMPT, max_new_tokens=40)
     with monkeypatch.context() as patch:
-        patch.setattr(Planner, "owes_trial", lambda *_: False)
+        patch.setattr(Planner, "takes_trial", lambda *_: False)
         patch.setattr(Planner, "best", lambda _, c, steps, least: (-steps, least))
         assert {len(next(steps).nodes) for _ in range(20)} == {1}
     assert [len(next(steps).token_ids) > 2 for _ in range(4)] == [True] * 4

@@ -55,8 +55,7 @@ def draw(
             scores = on_device.scores(logits, branches)
             q += [scores.softmax(1)] if needs_q else []
             scores = on_device.perturbed(scores, keys[step : step + 1])
-            best = scores.argmax(1) if shape.width == 1 else scores.topk(shape.width).indices
-            guesses = torch.cat([guesses, best.flatten()])
+            guesses = torch.cat([guesses, _best(scores, logits, shape.width)])
         return guesses.take(picks[1:, -1]), *([torch.cat(q)] if q else [])
 
     results = space.graphs.run(graph_key(shape, sampler, purpose), work)
@@ -65,6 +64,13 @@ def draw(
 
 def graph_key(shape: Shape, sampler: Sampler, purpose: Purpose) -> Hashable:
     return "draft", shape, variant(sampler), sampler.needs_q(purpose)
+
+
+def _best(scores: Tensor, logits: Tensor, width: int) -> Tensor:
+    """Each row's guesses. Tokens that sampling cut off come last: the target may keep them."""
+    if width == 1:
+        return scores.argmax(1)
+    return torch.where(scores.isfinite(), scores, logits.double() - 1e6).topk(width)[1].flatten()
 
 
 @functools.cache
