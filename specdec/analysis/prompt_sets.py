@@ -1,11 +1,15 @@
 """Prompt files: JSON lines, Spec-Bench's included, or plain text with a prompt a line."""
 
+import itertools
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import SpecdecError
 from ..files import read_text, shipped
+
+_UNNAMED = "prompt"
 
 
 class Task(NamedTuple):
@@ -22,7 +26,16 @@ def read_prompts(path: Path | None = None) -> list[Task]:
         raise SpecdecError(f"{path} holds no prompts.")
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
         return [_from_json(line, f"{path}, line {number}") for number, line in filled]
-    return [Task(f"line {number}", line) for number, line in filled]
+    return [Task(_UNNAMED, line) for _, line in filled]
+
+
+def first_of_each(tasks: Iterable[Task], count: int) -> list[Task]:
+    """The first so many prompts of each task, with the tasks taking turns."""
+    groups: dict[str, list[Task]] = {}
+    for task in tasks:
+        groups.setdefault(task.name, []).append(task)
+    turns = itertools.zip_longest(*(group[:count] for group in groups.values()))
+    return [task for turn in turns for task in turn if task]
 
 
 def _from_json(line: str, where: str) -> Task:
@@ -32,5 +45,5 @@ def _from_json(line: str, where: str) -> Task:
         raise SpecdecError(f"{where} is not JSON. Put one whole object on each line.") from None
     match row:
         case {"prompt": str(prompt)} | {"turns": [str(prompt), *_]} if prompt.strip():
-            return Task(str(row.get("task") or row.get("category") or "prompt"), prompt)
+            return Task(str(row.get("task") or row.get("category") or _UNNAMED), prompt)
     raise SpecdecError(f'{where} needs a "prompt", or "turns" as in Spec-Bench, with some text.')

@@ -1,7 +1,7 @@
 import pytest
 
 from specdec import SpecdecError
-from specdec.analysis.prompt_sets import read_prompts
+from specdec.analysis.prompt_sets import Task, first_of_each, read_prompts
 
 
 def read(tmp_path, name, content):
@@ -17,7 +17,17 @@ def test_json_lines_in_our_form_and_spec_benchs(tmp_path):
 
 
 def test_text_has_a_prompt_a_line(tmp_path):
-    assert read(tmp_path, "set.txt", "one\r\n\r\n{two}") == [("line 1", "one"), ("line 3", "{two}")]
+    assert read(tmp_path, "set.txt", "one\r\n\r\n{two}") == [("prompt", "one"), ("prompt", "{two}")]
+
+
+def test_a_set_sorted_by_task_is_cut_evenly():
+    tasks = [Task(*pair) for pair in ("a1", "a2", "a3", "b4", "c5", "c6")]
+    assert "".join(task.prompt for task in first_of_each(tasks, 2)) == "14526"
+
+
+def test_our_own_tasks_take_turns():
+    names = ["chat", "code", "maths", "summary", "translation", "document"]
+    assert [task.name for task in read_prompts()] == names * 3
 
 
 @pytest.mark.parametrize(
