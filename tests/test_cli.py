@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 
 import pytest
@@ -61,6 +62,26 @@ def test_a_models_text_cannot_steer_the_terminal(capsys):
     node = Node(0, "\x1b[2J[bold]:smile:\tend", -1, "plain", "target")
     list(terminal.stream([Step(node.text, [0], (node,), Seconds(0, 0, 0, 0), 0, 0)]))
     assert capsys.readouterr().out == "\\x1b[2J[bold]:smile:\tend\n"
+
+
+def test_a_tree_is_shown_as_its_kept_path_and_the_likeliest_miss(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    nodes = (
+        Node(0, "side", -1, "discarded", "model"),
+        Node(0, "A", -1, "accepted", "model"),
+        Node(0, "twig", 0, "discarded", "model"),
+        Node(0, "B", 1, "accepted", "lookup"),
+        Node(0, "x", 3, "rejected", "model"),
+        Node(0, "second", 3, "discarded", "model"),
+        Node(0, "y", 4, "discarded", "model"),
+        Node(0, "C", 3, "corrected", "target"),
+    )
+    list(terminal.stream([Step("ABC", [0] * 3, nodes, Seconds(0, 0, 0, 0), 0, 0)]))
+    shown = re.findall(r"\x1b\[([\d;]+)m(\w+)", capsys.readouterr().out)
+    assert [text for _, text in shown] == list("ABxyC")
+    assert shown[0][0] != shown[1][0]
 
 
 def test_a_pair_comes_from_another_file_and_flags_change_it(run, folders, tmp_path):

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -12,7 +12,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from ..events import Report, Result, Step
+from ..events import Node, Report, Result, Step
 
 _STYLES = {
     "accepted": "green",
@@ -21,6 +21,8 @@ _STYLES = {
     "corrected": "bold yellow reverse",
     "bonus": "bold blue underline",
 }
+_LOOKED_UP = "cyan italic"
+_DROPPED = "rejected", "discarded"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -72,21 +74,42 @@ def stream(steps: Iterable[Step]) -> Iterator[Step]:
     """Print each Step as it passes. Without colour, dropped drafts would pass for text."""
     console = Console(soft_wrap=True)
     for step in steps:
-        for node in step.nodes:
-            dropped = node.verdict in ("rejected", "discarded")
+        for node in _main_line(step.nodes):
+            dropped = node.verdict in _DROPPED
             if console.color_system or not dropped:
                 content = node.text.replace("\n", "↵") if dropped else node.text
-                style = Style.parse(_STYLES.get(node.verdict, "none"))
+                style = _style(node)
                 console.print(Segments([Segment(_harmless(content), style)]))  # keeps tabs
         yield step
     console.print()
+
+
+def _main_line(nodes: Sequence[Node]) -> list[Node]:
+    """The accepted drafts, the likeliest run of drafts after them, and the target's token.
+
+    A tree's other branches are left out: in a line they would read as one text.
+    """
+    line = [index for index, node in enumerate(nodes) if node.verdict == "accepted"]
+    for index, node in enumerate(nodes):  # parents come first, and so does the likeliest sibling
+        if node.verdict in _DROPPED and node.parent == (line[-1] if line else -1):
+            line.append(index)
+    return [*(nodes[index] for index in line), *(node for node in nodes if node.source == "target")]
+
+
+def _style(node: Node) -> Style:
+    style = Style.parse(_STYLES.get(node.verdict, "none"))
+    if node.source != "lookup":
+        return style
+    return Style.parse(_LOOKED_UP) if node.verdict == "accepted" else style + Style(italic=True)
 
 
 def show_figures(result: Result) -> None:
     console, stats = Console(soft_wrap=True, highlight=False), result.stats
     console.print()
     if stats.drafted and console.color_system:
-        console.print(*(_text(verdict, style) for verdict, style in _STYLES.items()), sep="  ")
+        looked_up = any(node.source == "lookup" for step in result.steps for node in step.nodes)
+        legend = _STYLES | ({"looked up": _LOOKED_UP} if looked_up else {})
+        console.print(*(_text(meaning, style) for meaning, style in legend.items()), sep="  ")
     console.print(
         f"{stats.new_tokens} tokens in {stats.decode_seconds:.2f} s: "
         f"{stats.tokens_per_second:.1f} tokens/s, after {stats.prefill_seconds:.2f} s of prefill\n"
