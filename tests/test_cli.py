@@ -1,14 +1,20 @@
+import html
+import itertools
 import json
 import re
 import socket
+import sys
 
 import pytest
 import transformers
 
+from specdec.analysis.benchmark.peers import Peer
 from specdec.cli import main, terminal
 from specdec.events import Node, Seconds, Step
 from specdec.runners.fused import FusedRunner
 from tests.support import DISTILGPT2, decoder
+
+MARKUP = "[red]</script><b>$x"
 
 
 @pytest.fixture
@@ -103,6 +109,10 @@ def test_a_pair_comes_from_another_file_and_flags_change_it(run, folders, tmp_pa
         (["generate", "Hi", "--config", "absent.yaml"], "Could not read absent.yaml"),
         (["generate", "Hi", "--target", "./no/such/folder"], "neither a folder nor a model"),
         (["bench", "--prompts", "absent.txt"], "Could not read absent.txt"),
+        (["bench", "--html", "absent/report.html"], "Could not write absent/report.html"),
+        (["bench", "--gamma", "3,99"], "gamma cannot be '99'"),
+        (["bench", "--peers", "plain,none"], "peers cannot hold 'none'"),
+        (["bench", "--target", "x", "--peers", "assisted"], "needs a draft model"),
     ],
 )
 def test_a_refusal_is_a_message_and_status_2(run, arguments, cause):
@@ -119,21 +129,76 @@ def test_a_port_in_use_is_named(run, models):
     assert f"Cannot serve on 127.0.0.1:{port}" in err
 
 
-def test_bench_adds_up_its_prompts(run, models, tmp_path):
-    prompts = tmp_path / "prompts.txt"
-    prompts.write_text("Hello\nOnce upon a time\n")
-    arguments = "bench", *models, "--prompts", prompts, "--max-new-tokens", 20, "--gamma", 3
-    result = json.loads(run(*arguments, "--json")[1])
-    rows = result["prompts"]
-    plain, drafted = (
-        sum(row[lane]["decode_seconds"] for row in rows) for lane in ("baseline", "speculative")
-    )
-    assert [(row["prompt_tokens"], row["same_text"]) for row in rows] == [(1, True), (4, True)]
-    assert result["overall"]["speedup"] == pytest.approx(plain / drafted)
-    assert result["overall"]["baseline"]["target_passes"] == 40
-    assert result["memory_bytes_per_second"] > 0
-    table = run(*arguments)[1]
-    assert all(word in table for word in ("line 2", "overall", "speed-up", "GB/s measured"))
+@pytest.fixture
+def bench(models, tmp_path, monkeypatch):
+    monkeypatch.setattr("specdec.analysis.machine.bandwidth", lambda device: 1e10)  # it is slow
+    rows = [(MARKUP, "Hello"), ("story", "Once upon a time"), (MARKUP, "a b a b a")]
+    prompts = tmp_path / "prompts.jsonl"
+    prompts.write_text("\n".join(json.dumps({"task": t, "prompt": p}) for t, p in rows))
+    return "bench", *models, "--prompts", prompts, "--max-new-tokens", 6
+
+
+def test_bench_adds_up_its_prompts(run, bench, folders):
+    flags = "--method", "chain", "--method", "lookup", "--gamma", "2,3"
+    status, out, err = run(*bench, *flags, "--json")
+    result = json.loads(out)
+    overall, rows = result["overall"]["methods"], [row["methods"] for row in result["prompts"]]
+    ours = ["baseline", "chain 2", "chain 3", "lookup 2", "lookup 3"]
+    assert list(overall) == [*ours, "hf plain", "hf assisted", "hf lookup"]
+    assert (status, "Timing prompt 3 of 3" in err) == (0, True)
+
+    expected = decoder(*folders).generate("Hello", max_new_tokens=6).token_ids
+    assert [own["token_ids"] for own in rows[0].values()] == [expected] * 8
+    assert {(own["same_text"], own["new_tokens"]) for own in overall.values()} == {(True, 18)}
+    plain, drafted = (sum(row[name]["decode_seconds"] for row in rows) for name in ours[:2])
+    assert overall["chain 2"]["speedup"] == pytest.approx(plain / drafted)
+    assert result["tasks"][MARKUP]["methods"]["baseline"]["target_passes"] == 12
+    assert result["tasks"]["story"]["methods"]["chain 2"]["speedup_interval"] is None
+    tables = 2 * 50257 * 48 * 4  # nearly all of a model's bytes
+    for name, models in {"baseline": 1, "lookup 2": 1, "hf plain": 1, "hf assisted": 2}.items():
+        assert overall[name]["peak_bytes"] > models * tables
+    for method in result["methods"][5:]:
+        assert min(method["trials"], key=lambda trial: trial["seconds"])["chosen"]
+
+
+def test_bench_shows_names_as_text_in_its_table_and_report(run, bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    flags = "--gamma", 3, "--peers", "none", "--memory-by-task", "--html", tmp_path / "r.html"
+    status, out, _ = run(*bench, *flags)
+    assert out.count("peak\n") == 3  # two tasks, and overall
+    assert (status, f"{MARKUP}: 2 prompts" in out, "hf " in out) == (0, True, False)
+    assert re.search(r"^chain 3 .*× \(.*× \(.* 3/3$", out, re.MULTILINE)
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert (MARKUP in page, html.escape(MARKUP) in page) == (False, True)
+    assert not re.search(r"<script[^>]* src=", page[: page.index('id="result"')])
+
+
+def test_bench_outlives_a_failing_peer_and_an_interruption(run, bench, monkeypatch):
+    real = Peer.run
+
+    def unreliable(peer, request, *more):
+        if peer.kind == "lookup" or len(request.prompt) == 1:
+            raise RuntimeError("broken")
+        if len(request.prompt) == 5 and request.settings.seed == 7 and next(longest_runs):
+            raise KeyboardInterrupt
+        return real(peer, request, *more)
+
+    longest_runs = itertools.count()  # the first measures memory
+    monkeypatch.setattr(Peer, "run", unreliable)
+    monkeypatch.setitem(sys.modules, "plotly", None)
+    flags = "--gamma", 2, "--peers", "plain,lookup", "--temperature", 1, "--seed", 7, "--json"
+    status, out, _ = run(*bench, *flags)
+    result = json.loads(out)
+    assert (status, result["cut_short"]) == (130, "Interrupted.")
+    assert {n: (f["prompts"], f["same_text"]) for n, f in result["overall"]["methods"].items()} == {
+        "baseline": (2, True),
+        "chain 2": (2, True),
+        "hf plain": (1, None),
+    }
+    assert [method["problems"] for method in result["methods"][2:]] == [
+        ["Prompt 1 failed. RuntimeError: broken"],
+        ["Not run. RuntimeError: broken"],
+    ]
 
 
 def test_the_doctor_surveys_every_pair_without_fetching_weights(

@@ -28,8 +28,8 @@ print(specdec.__file__, "smollm2" in Catalogue.read().pairs, len(read_prompts())
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     out = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment)
     assert out.decode().split() == [str(tmp_path / "site/specdec/__init__.py"), "True", "True"]
-    static = "specdec/ui/static"
-    assert sorted(os.listdir(tmp_path / "site" / static)) == sorted(os.listdir(ROOT / static))
+    for static in ("specdec/ui/static", "specdec/analysis/benchmark/static"):
+        assert sorted(os.listdir(tmp_path / "site" / static)) == sorted(os.listdir(ROOT / static))
 
 
 def test_requirements_name_the_packages_dependencies():

@@ -2,6 +2,8 @@
 
 import importlib.metadata
 import platform
+import re
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -36,6 +38,18 @@ def versions() -> dict[str, str | None]:
     return found
 
 
+def summary() -> dict[str, Any]:
+    """What a benchmark's figures depend on."""
+    found = hardware()
+    return {
+        **{name: found[name] for name in ("platform", "cores", "threads", "memory_bytes")},
+        "cpu": _processor(),
+        "cpu_capability": torch.backends.cpu.get_cpu_capability(),
+        "gpu": next((gpu["name"] for gpu in found["gpus"]), None),
+        **versions(),
+    }
+
+
 def bandwidth(device: str) -> float:
     """Bytes a second that its memory gives at best."""
     if not devices.is_cuda(device):
@@ -48,6 +62,12 @@ def bandwidth(device: str) -> float:
         copy.copy_(source)
         stopwatch.lap()
     return 2 * _COPIED_BYTES / min(stopwatch.stop()[:-1])  # read and written
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")  # on Linux, `platform` gives only the architecture
+    found = re.search(r"model name\s*: (.+)", listing.read_text()) if listing.exists() else None
+    return found[1] if found else platform.processor() or platform.machine()
 
 
 def _gpu(device: str) -> dict[str, Any]:

@@ -5,11 +5,13 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ..analysis.prompt_sets import read_prompts
+from ..analysis.benchmark import report as html_report
+from ..analysis.benchmark.lineup import Lineup
+from ..analysis.prompt_sets import first_of_each, read_prompts
 from ..errors import SpecdecError
 from ..events import Result
 from ..prompts import require_content
@@ -85,6 +87,10 @@ def generate(
         terminal.show_figures(result)
 
 
+def _several(text: str) -> Any:
+    return typer.Option(help=text, metavar="A,B")
+
+
 @commands.command()
 @with_flags
 def bench(
@@ -92,18 +98,46 @@ def bench(
     prompts: Annotated[
         Path | None, typer.Option(help="JSON lines (.jsonl), or text with a prompt a line.")
     ] = None,
+    per_task: Annotated[
+        int | None, typer.Option(min=1, help="Use only the first so many prompts of each task.")
+    ] = None,
+    method: Annotated[
+        list[str] | None, _several("auto, chain, tree or lookup, beside the baseline.")
+    ] = None,
+    gamma: Annotated[
+        list[str] | None, _several("Each method runs at each: auto or a number.")
+    ] = None,
+    peers: Annotated[
+        list[str] | None, _several("transformers' plain, assisted or lookup generation, or none.")
+    ] = None,
+    peer_dtype: Annotated[
+        str, typer.Option(help="The peers' dtype; auto lets a trial choose.")
+    ] = "auto",
+    memory_by_task: Annotated[
+        bool, typer.Option("--memory-by-task", help="Measure memory on each task, not just one.")
+    ] = False,
+    html: Annotated[Path | None, typer.Option(help="Also write a report with plots.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Race speculative and plain decoding over a set of prompts."""
-    tasks = read_prompts(prompts)
-    from ..analysis.benchmark import benchmark
+    """Time methods and gammas over a set of prompts, beside transformers."""
+    lineup = Lineup.parse(method or (), gamma or (), peers or (), peer_dtype, memory_by_task)
+    tasks = first_of_each(read_prompts(prompts), per_task) if per_task else read_prompts(prompts)
+    if html:
+        html_report.check(html)
+    from ..analysis.benchmark.run import INTERRUPTED, benchmark
 
     with terminal.progress() as report:
-        result = benchmark(flags.pair().load(report), tasks, flags.settings, report)
+        result = benchmark(flags.pair(), tasks, flags.settings, lineup, report)
     if as_json:
         print(json.dumps(result))
     else:
         terminal.show_benchmark(result)
+    if html:
+        html_report.write(result, html)
+    if result["cut_short"] == INTERRUPTED:
+        raise typer.Exit(130)
+    if result["cut_short"]:
+        raise SpecdecError(result["cut_short"])
 
 
 @commands.command()

@@ -65,15 +65,16 @@ class Flags:
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the shared flags, gathered into its first argument."""
+    """Give a command the shared flags, gathered into its first argument, but for its own."""
     own = list(inspect.signature(command).parameters.values())[1:]
+    shared = [flag for flag in _parameters() if all(flag.name != other.name for other in own)]
 
     def run(**values: Any) -> None:
         arguments = {parameter.name: values.pop(parameter.name) for parameter in own}
         command(_gather({k: v for k, v in values.items() if v not in (None, [])}), **arguments)
 
     run.__name__, run.__doc__ = command.__name__, command.__doc__
-    run.__signature__ = inspect.Signature([*own, *_parameters()])  # type: ignore[attr-defined]
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     return run
 
 

@@ -12,6 +12,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+from ..analysis.benchmark import tables
 from ..events import Node, Report, Result, Step
 
 _STYLES = {
@@ -120,31 +121,15 @@ def show_figures(result: Result) -> None:
 
 
 def show_benchmark(result: dict[str, Any]) -> None:
+    """The overall figures come last, where the terminal stops."""
     console = Console(highlight=False)
-    table = Table("task", box=None, pad_edge=False)
-    headings = "plain\ntok/s", "drafted\ntok/s", "speed-up", "with\nprefill", "alpha"
-    for heading in (*headings, "tokens\na pass", "same\ntext"):
-        table.add_column(heading, justify="right")
-    for row in [*result["prompts"], {"task": "overall", **result["overall"]}]:
-        speculative = row["speculative"]
-        table.add_row(
-            _text(row["task"]),
-            f"{row['baseline']['tokens_per_second']:.1f}",
-            f"{speculative['tokens_per_second']:.1f}",
-            f"{row['speedup']:.2f}×",
-            f"{row['speedup_with_prefill']:.2f}×",
-            f"{speculative['alpha']:.2f}",
-            f"{speculative['tokens_per_pass']:.2f}",
-            "yes" if row["same_text"] else "no",
-        )
-    table.rows[-1].style = "bold"
-    console.print(_text("\n".join(result["models"])), soft_wrap=True)
-    console.print(table)
-
-    read, ceiling = result["weight_bytes_per_second"], result["memory_bytes_per_second"]
-    share = f": {read / ceiling:.0%} of the {ceiling / 1e9:.1f} GB/s measured" if ceiling else ""
-    console.print(f"Plain decoding reads the weights at {read / 1e9:.1f} GB/s{share}.")
-    console.print(
-        f"Private memory: {result['private_bytes'] / 1e9:.2f} GB. "
-        f"Ready {result['ready_seconds']:.0f} s after the start."
-    )
+    console.print(_text("\n".join(result["models"])))
+    for part in (*tables.trials(result), *tables.by_task(result), *tables.overall(result)):
+        console.print(_text(f"\n{part.title}" if part.title else "", "bold"))
+        table = Table(box=None, pad_edge=False, header_style="dim")
+        for index, heading in enumerate(part.headings):
+            table.add_column(heading, justify="right" if index else "left", overflow="fold")
+        for row in part.rows:
+            table.add_row(*map(_text, row))
+        console.print(table)
+    console.print(_text("\n".join(["", *tables.notes(result)])))

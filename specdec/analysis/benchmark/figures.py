@@ -1,0 +1,114 @@
+"""From Steps to the benchmark's figures. docs/bench.md defines each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ...events import Stats, Step
+
+_RESAMPLES = 4000
+
+Amount = tuple[float, float]  # tokens, and the seconds that they took
+
+
+@dataclass(frozen=True)
+class Run:
+    """One method's answer to one prompt."""
+
+    steps: Sequence[Step]
+    prompt_tokens: int
+    peer: str | None = None  # a peer's first round includes reading the prompt
+    comparable: bool = True  # whether it should have the baseline's ids
+
+    @property
+    def token_ids(self) -> list[int]:
+        return [token for step in self.steps for token in step.token_ids]
+
+    def whole(self) -> Amount:
+        return len(self.token_ids), self.steps[-1].clock
+
+    def all_rounds(self) -> Amount:
+        return len(self.token_ids), sum(step.seconds.decode for step in self.steps)
+
+    def later_rounds(self) -> Amount:
+        later = self.steps[1:]
+        return sum(len(s.token_ids) for s in later), sum(s.seconds.decode for s in later)
+
+    def prefill(self) -> Amount:
+        """Nothing for a peer that drafts: its first pass both reads and checks."""
+        if self.peer is None:
+            return self.prompt_tokens - 1, self.steps[0].seconds.prefill
+        return (self.prompt_tokens, self.steps[0].clock) if self.peer == "plain" else (0, 0)
+
+
+def summarise(runs: Sequence[Run], baseline: Sequence[Run]) -> dict[str, Any]:
+    """One method over some prompts, beside the baseline on the same ones."""
+    stats = asdict(Stats.of([step for run in runs for step in run.steps]))
+    if runs[0].peer:
+        later = _rate(runs, Run.later_rounds)
+        stats |= {"prefill_seconds": None, "decode_seconds": None, "tokens_per_second": later}
+    same = [run.token_ids == other.token_ids for run, other in zip(runs, baseline, strict=True)]
+    return {
+        "prompts": len(runs),
+        **stats,
+        "seconds": sum(run.steps[-1].clock for run in runs),
+        "tokens_per_second_with_prefill": _rate(runs, Run.whole),
+        "prefill_tokens_per_second": _rate(runs, Run.prefill),
+        **compare(runs, baseline),
+        "first_token_seconds": float(np.median([run.steps[0].clock for run in runs])),
+        **_latency(runs),
+        "same_text": all(same) if runs[0].comparable else None,
+        "same_prompts": sum(same) if runs[0].comparable else None,
+    }
+
+
+def compare(runs: Sequence[Run], others: Sequence[Run]) -> dict[str, Any]:
+    """Beside a peer, both lose their first round, so that both are counted by one rule."""
+    decoding = Run.later_rounds if runs[0].peer or others[0].peer else Run.all_rounds
+    figures: dict[str, Any] = {}
+    for name, amount in (("speedup", decoding), ("speedup_with_prefill", Run.whole)):
+        paired = [(amount(run), amount(other)) for run, other in zip(runs, others, strict=True)]
+        figures[name], figures[f"{name}_interval"] = speedup(paired)
+    return figures
+
+
+def speedup(paired: Sequence[tuple[Amount, Amount]]) -> tuple[float | None, list[float] | None]:
+    """The ratio of the pooled rates, and its 95% interval by a paired bootstrap over prompts."""
+    table = np.array([pair for pair in paired if pair[0][0] and pair[1][0]], float)
+    if not len(table):
+        return None, None
+
+    def ratio(rows: np.ndarray) -> np.ndarray:  # [..., prompts, side, (tokens, seconds)]
+        sums = rows.sum(axis=-3)
+        rates = sums[..., 0] / sums[..., 1]
+        return rates[..., 0] / rates[..., 1]
+
+    if len(table) == 1:
+        return float(ratio(table)), None
+    random = np.random.default_rng(0)
+    batches = (random.choice(table, (100, len(table))) for _ in range(_RESAMPLES // 100))
+    ratios = np.concatenate([ratio(batch) for batch in batches])
+    return float(ratio(table)), np.percentile(ratios, [2.5, 97.5]).tolist()
+
+
+def parting(run: Run, baseline: Run) -> int | None:
+    """The index of the first new token that differs, where none should."""
+    ours, theirs = run.token_ids, baseline.token_ids
+    if not run.comparable or ours == theirs:
+        return None
+    differing = (i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
+    return next(differing, min(len(ours), len(theirs)))
+
+
+def _rate(runs: Sequence[Run], amount: Callable[[Run], Amount]) -> float | None:
+    tokens, seconds = map(sum, zip(*map(amount, runs), strict=True))
+    return tokens / seconds if tokens and seconds else None
+
+
+def _latency(runs: Sequence[Run]) -> dict[str, float | None]:
+    later = [step for run in runs for step in run.steps[1:]]
+    shares = [step.seconds.decode / len(step.token_ids) for step in later for _ in step.token_ids]
+    median, high = np.percentile(shares, [50, 95]).tolist() if shares else (None, None)
+    return {"token_seconds_median": median, "token_seconds_p95": high}
