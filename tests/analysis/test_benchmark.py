@@ -147,7 +147,9 @@ def test_a_peer_keeps_nothing_from_the_checkpoint_the_last_prompt_or_the_global_
 
 def test_the_quickest_candidate_is_chosen_and_a_slow_dtype_gets_one_trial(pair, monkeypatch):
     def peer(kind, dtype, options):
-        seconds = abs(options["prompt_lookup_num_tokens"] - 2) + {"quick": 1, "slow": 9}[dtype]
+        seconds = (
+            abs(options["prompt_lookup_num_tokens"] - 2) / 10 + {"quick": 1, "slow": 1.1}[dtype]
+        )
         return SimpleNamespace(options=options, run=lambda *_: timed(0, ([0], seconds)).steps)
 
     monkeypatch.setattr(trials, "encode", lambda *_: PROMPT)

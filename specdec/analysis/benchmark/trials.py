@@ -1,11 +1,12 @@
 """Picks each peer's best settings, on a prompt that is not measured."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
 from ...errors import SpecdecError, first_line
-from ...events import Report
+from ...events import Report, Step
 from ...prompts import encode
 from ...request import Request
 from .peer_models import PeerModels
@@ -88,7 +89,7 @@ def choose(kind: str, models: PeerModels, like: Request, report: Report) -> Choi
             trial.tokens, trial.seconds = sum(len(s.token_ids) for s in steps), steps[-1].clock
             if trial.seconds < best:
                 choice.peer, best, winner = peer, trial.seconds, trial
-            elif index == 0 and _pace(trial, steps[0].clock, request.limit) > _FAR_BEHIND * best:
+            elif index == 0 and _far_behind(steps, request.limit, best):
                 break  # other settings would not make up for this dtype
     if winner:
         winner.chosen = True
@@ -101,7 +102,7 @@ def explain(error: Exception) -> str:
     return f"{type(error).__name__}: {first_line(error)}"
 
 
-def _pace(trial: Trial, first_round: float, limit: int) -> float:
-    """The seconds that a dropped trial would have taken, roughly."""
-    assert trial.seconds is not None
-    return first_round + (trial.seconds - first_round) * limit / trial.tokens
+def _far_behind(steps: Sequence[Step], limit: int, best: float) -> bool:
+    """Whether it lost in its first round, or would have ended long after the best."""
+    first, tokens = steps[0].clock, sum(len(step.token_ids) for step in steps)
+    return first > best or first + (steps[-1].clock - first) * limit / tokens > _FAR_BEHIND * best
