@@ -10,6 +10,7 @@ from ..methods import UNTIMED_GAMMA
 from ..pairs import Catalogue, Pair
 from ..settings import Checked, LoadOptions, Settings, Slider
 from .limits import Limits
+from .method_control import link_method, method_control
 
 _LOAD_CHOICES = {"runner": "Runner", "dtype": "Precision", "quantize": "Quantise"}
 
@@ -42,7 +43,9 @@ class Controls:
         with gr.Row(elem_id="actions"):
             self.run = gr.Button("Run", variant="primary", elem_id="run", min_width=0, scale=2)
             self.stop = gr.Button("Stop", elem_id="stop", min_width=0, scale=1)
+        self._fields["method"] = method_control(settings, catalogue.get(first))
         self._add_settings()
+        link_method(self._fields, catalogue)
         with gr.Accordion("More settings", open=False, elem_id="more"):
             self._add_rest()
             if not limits:
@@ -59,7 +62,8 @@ class Controls:
         pair = self._catalogue.get(str(values.pop("pair")))
         pair = pair.changed({name: value for name, value in options.items() if value})
         prompt = values.pop("prompt") or ""
-        if values.pop("auto_gamma"):
+        # With a number, method auto would be a fixed chain under another name.
+        if values.pop("auto_gamma") or values["method"] == "auto":
             values["gamma"] = "auto"
         values["seed"] = str(values["seed"] or "").strip() or None
         lines = str(values["stop"] or "").splitlines()
@@ -88,9 +92,8 @@ class Controls:
     def _add_settings(self) -> None:
         automatic = self._settings.gamma == "auto"
         with gr.Column(elem_id="gamma-row"):
-            gamma = self._slider("gamma", "Gamma", UNTIMED_GAMMA if automatic else None)
-            auto = self._fields["auto_gamma"] = gr.Checkbox(automatic, label="auto", elem_id="auto")
-        gamma.input(None, outputs=auto, js="() => false")
+            self._slider("gamma", "Gamma", UNTIMED_GAMMA if automatic else None)
+            self._fields["auto_gamma"] = gr.Checkbox(automatic, label="auto", elem_id="auto")
         self._slider("temperature", "Temperature")
         self._slider("top_k", "Top-k")
         self._slider("top_p", "Top-p")
