@@ -55,8 +55,7 @@ class LocalEngine:
 
     def prepare(self, pair: Pair, report: Report) -> Events:
         loaded = self._load(pair, report)
-        if loaded.draft:
-            loaded.costs(report)
+        loaded.costs(report)
         yield ready(loaded)
 
     def race(self, order: Order, report: Report) -> Events:
@@ -79,7 +78,8 @@ def race_events(request: Request, report: Report) -> Events:
     yield {
         "type": "start",
         "models": _models(loaded, len(request.prompt) + request.limit),
-        "notes": [] if loaded.tokenizer.chat_template else [_NO_CHAT],
+        "method": request.method._asdict(),
+        "notes": _notes(request),
         "limit": request.limit,
         "seed": str(request.sampler.seed),  # JavaScript would round a long number
     }
@@ -95,6 +95,17 @@ def failure(error: Exception, public: bool) -> Event:
     logging.getLogger(__name__).error("A race failed.", exc_info=error)
     cause = "the server's log has the details." if public else first_line(error)
     return {"type": "failed", "message": f"{type(error).__name__}: {cause}"}
+
+
+def _notes(request: Request) -> list[str]:
+    notes = [] if request.pair.tokenizer.chat_template else [_NO_CHAT]
+    name, gamma = request.method
+    if request.settings.gamma == "auto" and gamma != "auto" and name != "baseline":
+        notes.append(
+            f"Auto is a {name} of {gamma} here: sampling with the {request.settings.verifier} "
+            "verifier, a seed repeats only if timings decide nothing."
+        )
+    return notes
 
 
 def _models(loaded: LoadedPair, tokens: int) -> list[dict[str, Any]]:

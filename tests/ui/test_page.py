@@ -1,8 +1,12 @@
+from dataclasses import asdict
+
 import pytest
 import transformers
 from playwright.sync_api import expect
 
+from specdec.events import Node, Seconds, Step
 from tests.support import DISTILGPT2, GPT2, SMOL, plain
+from tests.ui.drawing import DROPPED, check_lane, check_plot, listen, show, steps_told
 from tests.ui.serving import app_process, await_state, start
 
 KEPT = "[data-verdict]:not([data-verdict=rejected], [data-verdict=discarded])"
@@ -16,7 +20,8 @@ def server(tmp_path_factory, folders):
         "gpt2": {"target": GPT2, "draft": DISTILGPT2},
         "smol": {"target": SMOL, "draft": SMOL},
         "tiny": {"target": folders[0], "draft": folders[1]},
-        "broken": {"target": "./<b>absent</b>/model"},
+        "alone": {"target": folders[0]},
+        "broken": {"target": "./<b>absent</b>/model", "draft": folders[1]},
     }
     # torch's threads spin while they wait, which is very slow beside a browser on few cores.
     with app_process(tmp_path_factory.mktemp("app"), pairs, OMP_NUM_THREADS="1") as url:
@@ -85,6 +90,107 @@ def test_a_race_shows_verdicts_a_growing_plot_and_equal_texts(open_page):
     page.wait_for_selector("#baseline [data-figure=passes]:text-is('20')")
     assert "<img src=x onerror=boom()>" in text_of(page, "baseline")
     assert page.locator("#stage img").count() == 0
+
+
+def test_each_method_is_named_and_drawn_as_its_steps_say(open_page):
+    page, prompt = open_page(), "one two three, one two three, one two"
+    listen(page)
+    subtitle, auto = page.locator("#speculative h2 small"), page.locator("#auto input")
+
+    def race(method, words, **choices):
+        start(page, prompt=prompt, max_new_tokens=12, **choices)
+        expect(subtitle).to_have_text(words)
+        await_state(page, "done")
+        expect(page.locator("#method :checked")).to_have_value(method)
+        steps = steps_told(page)
+        check_lane(page, steps)
+        check_plot(page, steps)
+        assert text_of(page, "speculative") == text_of(page, "baseline")
+        sources = {node["source"] for step in steps for node in step["nodes"]} - {"target"}
+        assert page.is_visible("[data-legend=lookup]") == ("lookup" in sources)
+        return sources
+
+    expect(page.locator("#method :checked")).to_have_value("chain")
+    page.check("#method [value=tree]")
+    assert race("tree", "tree, up to 3 deep", gamma=3) == {"model"}
+    page.check("#method [value=lookup]")
+    assert race("lookup", "lookup, up to 3 deep") == {"lookup"}
+    page.check("#method [value=auto]")
+    expect(auto).to_be_checked()
+    race("auto", "auto, depth set each step")
+
+    page.fill("#gamma input[type=number]", "2")
+    expect(page.locator("#method :checked")).to_have_value("chain")
+    expect(auto).not_to_be_checked()
+    race("lookup", "lookup, up to 2 deep", pair="alone")
+
+
+def by_hand(*rounds):
+    """Steps from rounds of (text, parent, verdict, source). Equal texts are one token."""
+    ids, steps = {}, []
+    for clock, drafts in enumerate(rounds, 1):
+        nodes = tuple(Node(ids.setdefault(draft[0], len(ids)), *draft) for draft in drafts)
+        kept = [node for node in nodes if node.verdict not in DROPPED]
+        text, tokens = "".join(node.text for node in kept), [node.token for node in kept]
+        finish = "eos" if clock == len(rounds) else None
+        steps.append(asdict(Step(text, tokens, nodes, Seconds(0, 0, 1, 0), clock, 0, finish)))
+    return steps
+
+
+def test_a_trees_other_choices_stand_above_their_place_and_never_in_the_text(open_page):
+    steps = by_hand(
+        [("The", -1, "plain", "target")],
+        [
+            (" dog", -1, "discarded", "model"),
+            (" barks", 0, "discarded", "model"),
+            (" cat", -1, "accepted", "model"),
+            (" cat", -1, "discarded", "model"),
+            (" ran", 2, "rejected", "model"),
+            ("<img src=x>", -1, "discarded", "lookup"),
+            (" off", 4, "discarded", "model"),
+            (" is", 2, "discarded", "model"),
+            (" sat", 2, "corrected", "target"),
+        ],
+        [
+            (" on", -1, "accepted", "lookup"),
+            (" it", 0, "accepted", "model"),
+            ("!", 1, "discarded", "model"),
+            ("\n", 1, "accepted", "model"),
+            ("Done", 3, "bonus", "target"),
+        ],
+        [
+            (".", -1, "accepted", "model"),
+            (" So", 0, "discarded", "model"),
+            (" It", 0, "discarded", "model"),
+        ],
+    )
+    page = open_page()
+    expect(page.locator("[data-legend]:visible")).to_have_count(0)
+    show(page, steps, "auto", "auto")
+    check_lane(page, steps)
+    check_plot(page, steps)
+    expect(page.locator("[data-legend]:visible")).to_have_count(3)
+    assert page.locator("#stage img").count() == 0
+
+    places = page.locator("#speculative .place").all()
+    assert [place.locator("[data-verdict]:visible").all_text_contents() for place in places] == [
+        [" dog", "<img src=x>", " cat"],
+        [" is", " ran", " sat"],
+        ["!"],
+        [" So", " It"],
+    ]
+    fork, chosen = places[0].locator(".fork"), places[0].locator("[data-verdict=accepted]")
+    assert fork.get_attribute("data-more") == "+2"
+    assert " dog barks" in fork.get_attribute("title").splitlines()
+    above = fork.bounding_box()
+    assert above["y"] + above["height"] <= chosen.bounding_box()["y"] + 1
+    for source, line in (("lookup", "dotted"), ("model", "solid")):
+        token = page.locator(f"#speculative [data-verdict=accepted][data-source={source}]").first
+        expect(token).to_have_css("border-bottom-style", line)
+    expect(page.locator(".models")).to_be_in_viewport(ratio=1)
+
+    page.check("#clean-text")
+    assert page.inner_text("#speculative .text") == "The cat sat on it\nDone."
 
 
 def test_a_failure_shows_its_cause_as_text_and_the_next_race_works(open_page):

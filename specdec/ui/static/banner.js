@@ -11,11 +11,16 @@ function tile(name, value, ...captions) {
   return element;
 }
 
+const ALPHA = "Accepted drafts ÷ (accepted drafts + steps ended by a rejection)";
+
+/** `alpha` is null while nothing has been drafted. */
 function drafts(alpha, tokensPerPass) {
-  return [
-    tile("acceptance", percent(alpha), "acceptance", "of drafts, α"),
-    tile("per-pass", tokensPerPass.toFixed(2), "tokens a", "target pass"),
-  ];
+  const acceptance =
+    alpha === null
+      ? tile("acceptance", "–", "acceptance α:", "no drafts")
+      : tile("acceptance", percent(alpha), "acceptance α,", "by position");
+  acceptance.title = ALPHA;
+  return [acceptance, tile("per-pass", tokensPerPass.toFixed(2), "tokens a", "target pass")];
 }
 
 function result({ outcome, seed }) {
@@ -28,7 +33,8 @@ function result({ outcome, seed }) {
     : tile("match", "Texts differ", "see below", `seed ${seed}`);
   speed.classList.add(speedup >= 1 ? "good" : "bad");
   texts.classList.toggle("good", same);
-  return [speed, ...drafts(speculative.alpha, speculative.tokens_per_pass), texts];
+  const alpha = speculative.drafted ? speculative.alpha : null;
+  return [speed, ...drafts(alpha, speculative.tokens_per_pass), texts];
 }
 
 function soFar(race, rounds) {
@@ -45,7 +51,7 @@ function progress({ activity, done }) {
 }
 
 const MESSAGES = {
-  idle: "A small model drafts tokens, and the large one checks them all in one pass. Press Run.",
+  idle: "A small model or a lookup drafts tokens; the large model checks them all in one pass. Press Run.",
   running: "Starting…",
   stopped: "Stopped.",
 };

@@ -1,12 +1,12 @@
 // One lane: its figures, its progress and its tokens. Tokens are appended, never redrawn.
 
 import { make } from "./dom.js";
-import { isDropped } from "./race.js";
+import { roundElements } from "./round.js";
 
 export class Lane {
-  constructor(root, template, title, subtitle) {
+  constructor(root, template, title) {
     root.append(template.content.cloneNode(true));
-    root.querySelector("h2").append(title, make("small", "", subtitle));
+    root.querySelector("h2").append(title, make("small", ""));
     this.root = root;
     this.text = root.querySelector(".text");
     this.track = root.querySelector(".track");
@@ -29,13 +29,17 @@ export class Lane {
     this.following = true;
   }
 
+  describe(subtitle) {
+    const small = this.root.querySelector("h2 small");
+    if (small.textContent !== subtitle) small.textContent = subtitle;
+  }
+
   /** `rival` is the other lane's last round, once it has finished. */
   draw(race, rounds, time, rival) {
     if (rounds.length < this.ends.length) this.clear();
     const { text } = this;
     for (const round of rounds.slice(this.ends.length)) {
-      text.append(...round.nodes.map(token));
-      if (round.finish_reason === "eos") text.lastChild.classList.add("end");
+      text.append(...roundElements(round));
       this.ends.push(text.lastChild);
     }
     const last = rounds.at(-1);
@@ -69,12 +73,4 @@ export class Lane {
   #figure(name, value) {
     this.root.querySelector(`[data-figure="${name}"]`).textContent = value;
   }
-}
-
-function token(node) {
-  // A dropped line break must not break the line.
-  const span = make("span", "", isDropped(node) ? node.text.replace(/\r?\n/g, "↵") : node.text);
-  span.dataset.verdict = node.verdict;
-  if (/^[^\n]+$/.test(node.text)) span.className = "one-line";
-  return span;
 }

@@ -72,11 +72,35 @@ function axis(colour, high, more) {
 
 const title = (text) => ({ title: { text, standoff: 2 }, showgrid: false });
 
+function summary({ drafted, accepted, checked, total }, index) {
+  const sources = { "from the model": checked.model, "from lookup": checked.lookup };
+  const counts = Object.entries(sources).filter(([, count]) => count);
+  const lines = drafted
+    ? [
+        `Step ${index + 1}: depth ${drafted} drafted, ${accepted} accepted`,
+        `Drafts checked: ${counts.map(([source, count]) => `${count} ${source}`).join(", ")}`,
+      ]
+    : [`Step ${index + 1}: no draft`];
+  if (total.alpha !== null) lines.push(`Acceptance so far: ${Math.round(100 * total.alpha)}%`);
+  return lines.join("<br>");
+}
+
 function acceptance({ speculative: rounds }, colour) {
   const x = rounds.map((_, index) => index + 1);
   const bars = (name, fill) => {
     const y = rounds.map((round) => round[name]);
-    return { type: "bar", name, x, y, marker: { color: colour(fill) } };
+    return { type: "bar", name, x, y, marker: { color: colour(fill) }, hoverinfo: "skip" };
+  };
+  // A bar of height zero cannot be seen. These dots can, and they carry every step's hover.
+  const steps = {
+    name: "no draft",
+    mode: "markers",
+    x,
+    y: rounds.map((round) => round.drafted),
+    marker: { color: colour("soft"), size: 4, opacity: rounds.map((r) => (r.drafted ? 0 : 1)) },
+    cliponaxis: false,
+    hovertext: rounds.map(summary),
+    hoverinfo: "text",
   };
   const running = {
     name: "acceptance",
@@ -84,14 +108,17 @@ function acceptance({ speculative: rounds }, colour) {
     x,
     y: rounds.map(({ total }) => total.alpha),
     yaxis: "y2",
+    hoverinfo: "skip",
     line: { color: colour("ink"), width: 2 },
   };
   const deepest = Math.max(4, ...rounds.map((round) => round.drafted));
   const share = { overlaying: "y", side: "right", tickformat: ".0%", dtick: 0.5, showgrid: false };
   return {
-    data: [bars("drafted", "drafted"), bars("accepted", "fast"), running],
+    data: [bars("drafted", "drafted"), bars("accepted", "fast"), running, steps],
     layout: {
       barmode: "overlay",
+      hovermode: "x",
+      hoverlabel: { bgcolor: colour("card"), font: { color: colour("ink") }, align: "left" },
       xaxis: { ...axis(colour, 0, title("step")), range: [0.4, Math.max(20, x.length) + 0.6] },
       yaxis: axis(colour, 1.04 * deepest, { dtick: Math.ceil(deepest / 4) }),
       yaxis2: axis(colour, 1.04, { ...share, tickmode: "linear" }),

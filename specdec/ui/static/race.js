@@ -18,6 +18,7 @@ const START = { tokens: 0, seconds: 0, accepted: 0, rejections: 0 };
 export class Race {
   state = "idle"; // then running, and at last done, stopped or failed
   rounds = { speculative: [], baseline: [] }; // each a Step, with the lane's totals after it
+  method = null; // its name and gamma
   limit = 1;
   seed = null;
   notes = new Set();
@@ -27,6 +28,7 @@ export class Race {
   add(event) {
     if (event.type === "start") {
       [this.limit, this.seed, this.notes] = [event.limit, event.seed, new Set(event.notes)];
+      this.method = event.method;
     } else if (event.type === "step") {
       this.#addStep(this.rounds[event.lane], event.step);
     } else if (event.type === "end") {
@@ -47,9 +49,13 @@ export class Race {
       accepted: before.accepted + count("accepted"),
       rejections: before.rejections + count("rejected"),
     };
-    total.alpha = total.accepted / (total.accepted + total.rejections || 1);
+    const judged = total.accepted + total.rejections;
+    total.alpha = judged ? total.accepted / judged : null;
+    const from = (source) => step.nodes.filter((node) => node.source === source).length;
+    const checked = { model: from("model"), lookup: from("lookup") };
     for (const note of step.notes) this.notes.add(note);
-    rounds.push({ ...step, drafted: depth(step.nodes), accepted: count("accepted"), total });
+    const depths = { drafted: depth(step.nodes), accepted: count("accepted") };
+    rounds.push({ ...step, ...depths, checked, total });
   }
 
   /** The latest time that is known for both lanes. */

@@ -2,14 +2,22 @@
 
 import { drawBanner } from "./banner.js";
 import { Lane } from "./lane.js";
+import { drawLegend } from "./legend.js";
 import { drawModels } from "./models.js";
 import { Plots } from "./plots.js";
 import { LANES, Race } from "./race.js";
 
-const TITLES = {
-  speculative: ["Speculative", "draft, then check"],
-  baseline: ["Baseline", "one token a pass"],
-};
+const TITLES = { speculative: "Speculative", baseline: "Baseline" };
+const BASELINE = { name: "baseline" };
+
+/** The method that really runs, which the server tells once a race starts. */
+function subtitle(method) {
+  if (!method) return "draft, then check";
+  const { name, gamma } = method;
+  if (name === "baseline") return "one token a pass";
+  if (gamma === "auto") return `${name}, depth set each step`;
+  return name === "chain" ? `chain of ${gamma}` : `${name}, up to ${gamma} deep`;
+}
 
 export class Stage {
   #race = new Race();
@@ -19,7 +27,7 @@ export class Stage {
   constructor(container, plotlyUrl) {
     const root = (this.root = container.querySelector(".stage"));
     const template = root.querySelector("template");
-    const lane = (name) => new Lane(root.querySelector(`#${name}`), template, ...TITLES[name]);
+    const lane = (name) => new Lane(root.querySelector(`#${name}`), template, TITLES[name]);
     this.lanes = LANES.map(lane);
     this.plots = new Plots(root, plotlyUrl);
     root.querySelector("#clean-text").addEventListener("change", ({ target }) => {
@@ -56,8 +64,10 @@ export class Stage {
       const other = LANES[1 - index];
       const last = shown[other].at(-1);
       const rival = last?.finish_reason ? { ...last, lane: other } : null;
+      this.lanes[index].describe(subtitle(name === "baseline" ? BASELINE : race.method));
       this.lanes[index].draw(race, shown[name], time, rival);
     });
+    drawLegend(this.root, shown.speculative);
     drawBanner(this.root.querySelector(".banner"), race, shown.speculative, this.#status);
     this.plots.draw(shown, race.state !== "running");
   }

@@ -1,0 +1,15 @@
+// The legend's second row, which explains only what this race has shown so far.
+
+const SHOWS = {
+  fork: (round) => round.checked.model + round.checked.lookup > round.drafted,
+  lookup: (round) => round.checked.lookup > 0,
+  plain: (round) => round.drafted === 0,
+};
+
+export function drawLegend(root, rounds) {
+  // A chain's very last token may come with no draft, which needs no explaining.
+  const telling = rounds.filter((round) => round.drafted || !round.finish_reason);
+  for (const [name, shows] of Object.entries(SHOWS)) {
+    root.querySelector(`[data-legend="${name}"]`).hidden = !telling.some(shows);
+  }
+}

@@ -1,0 +1,82 @@
+// One round as elements. Kept tokens stay on the line, in order; a tree's other choices go above it.
+
+import { make } from "./dom.js";
+import { isDropped } from "./race.js";
+
+const NAMED = 2; // other choices spelt out at one place; the rest of the tree is only counted
+
+// A dropped line break must not break the line.
+const flat = (text) => text.replace(/\r?\n/g, "↵");
+
+function token(node) {
+  const span = make("span", "", isDropped(node) ? flat(node.text) : node.text);
+  Object.assign(span.dataset, { verdict: node.verdict, source: node.source });
+  if (/^[^\n]+$/.test(node.text)) span.className = "one-line";
+  return span;
+}
+
+/** Each node with its `element`, its drafted `children`, and its `siblings` among those. */
+function link(nodes) {
+  const root = { children: [] };
+  const linked = nodes.map((node) => ({ ...node, element: token(node), children: [] }));
+  for (const node of linked) {
+    node.siblings = (linked[node.parent] ?? root).children;
+    if (node.source !== "target") node.siblings.push(node);
+  }
+  return linked;
+}
+
+const descendants = (node) => node.children.flatMap((child) => [child, ...descendants(child)]);
+
+/** The runs of text that were drafted from this node on, one for each leaf. */
+function branches(node) {
+  const endings = node.children.length ? node.children.flatMap(branches) : [""];
+  return endings.map((ending) => flat(node.text) + ending);
+}
+
+/** What was dropped at one place: the `rivals` of the token that is on the line, and their heirs. */
+function fork(rivals, chosen) {
+  const seen = new Set([chosen?.token]); // on CUDA, two siblings may hold one token
+  const distinct = rivals.filter((node) => !seen.has(node.token) && seen.add(node.token));
+  const named = distinct.slice(0, NAMED);
+  const dead = chosen?.verdict === "rejected" ? [chosen] : [];
+  const counted = [
+    ...rivals.filter((node) => !named.includes(node)),
+    ...[...dead, ...rivals].flatMap(descendants),
+  ];
+  if (!named.length && !counted.length) return null;
+  for (const node of counted) node.element.hidden = true;
+  const element = make("span", "fork", ...[...named, ...counted].map((node) => node.element));
+  if (counted.length) element.dataset.more = `+${counted.length}`;
+  element.title = ["Dropped here:", ...[...dead, ...rivals].flatMap(branches)].join("\n");
+  return element;
+}
+
+/** One position of the text: a draft and, if it was rejected, the target's token in its stead. */
+function place(node, ...correction) {
+  const line = [node, ...correction].map(({ element }) => element);
+  const above = fork(node.siblings.filter((sibling) => sibling !== node), node);
+  if (!above) return line;
+  // Inside the box, a line break would break only the box.
+  const after = line.at(-1).textContent.includes("\n") ? [line.pop()] : [];
+  return [make("span", "place", above, ...line), ...after];
+}
+
+function tree(nodes) {
+  // Parents come first, so a path is in the order of the text.
+  const accepted = nodes.filter((node) => node.verdict === "accepted");
+  const path = accepted.flatMap((node) => place(node));
+  const rejected = nodes.find((node) => node.verdict === "rejected");
+  const own = nodes.find((node) => node.source === "target");
+  if (rejected) return [...path, ...place(rejected, own)];
+  if (own) return [...path, own.element];
+  const pastTheEnd = fork(accepted.at(-1).children);
+  return pastTheEnd ? [...path, make("span", "place", pastTheEnd)] : path;
+}
+
+export function roundElements({ nodes: plain, finish_reason: finish }) {
+  const nodes = link(plain);
+  if (finish === "eos") nodes.findLast((node) => !isDropped(node)).element.classList.add("end");
+  const branched = nodes.some((node) => node.siblings.length > 1);
+  return branched ? tree(nodes) : nodes.map((node) => node.element);
+}
