@@ -99,11 +99,10 @@ def failure(error: Exception, public: bool) -> Event:
 
 def _notes(request: Request) -> list[str]:
     notes = [] if request.pair.tokenizer.chat_template else [_NO_CHAT]
-    name, gamma = request.method
-    if request.settings.gamma == "auto" and gamma != "auto" and name != "baseline":
+    if request.method.gamma != request.settings.gamma == "auto":
         notes.append(
-            f"Auto is a {name} of {gamma} here: sampling with the {request.settings.verifier} "
-            "verifier, a seed repeats only if timings decide nothing."
+            f"With the {request.settings.verifier} verifier, auto is a {request.method.name} with "
+            f"gamma {request.method.gamma}: if timings sized the drafts, a seed would not repeat."
         )
     return notes
 

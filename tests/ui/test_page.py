@@ -221,9 +221,12 @@ def test_sampling_in_the_dark_matches_with_coupled_and_says_why_not_with_rejecti
 
     page.click("#more > button")
     page.get_by_label("rejection").check()
+    page.check("#method [value=auto]")
     start(page)
     await_state(page, "done")
     expect(page.locator(".banner")).to_contain_text("keeps the target's distribution")
+    expect(page.locator(".banner")).to_contain_text("auto is a chain with gamma 4")
+    expect(page.locator("#speculative h2 small")).to_have_text("chain of 4")
 
 
 def test_the_quantise_control_reloads_the_target_and_the_details_show_it(open_page, folders):

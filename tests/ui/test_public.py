@@ -55,6 +55,12 @@ def failure(events):
     return events[-1]["message"]
 
 
+def test_the_method_is_checked_and_auto_is_never_a_fixed_chain(visitor):
+    assert "method cannot be 'beam'" in failure(visitor.race(method="beam"))
+    start, *_ = visitor.race(method="auto", auto=False, gamma=3, max_new_tokens=1)
+    assert start["method"] == {"name": "auto", "gamma": "auto"}
+
+
 def test_only_the_configured_pairs_run_and_only_as_configured(visitor, folders):
     for stranger in (folders[1], "openai-community/gpt2", "absent"):
         assert "There is no pair called" in failure(visitor.race(pair=stranger))
