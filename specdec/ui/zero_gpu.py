@@ -20,7 +20,7 @@ from .engine import Events, Order, failure, race_events, ready
 # Each new worker copies every offered model to the GPU, on its visitor's quota.
 MAX_PARAMETERS = 11e9
 
-_START_SECONDS = 20  # for that copy, the set-up and the prompt
+_START_SECONDS = 20  # for that copy, the set-up, timing the GPU and the prompt
 _TOKEN_SECONDS = 0.08  # both lanes at 25 tokens a second, should the self-check leave no kernels
 
 

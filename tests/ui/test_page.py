@@ -92,13 +92,27 @@ def test_a_race_shows_verdicts_a_growing_plot_and_equal_texts(open_page):
     assert page.locator("#stage img").count() == 0
 
 
+def test_a_failure_shows_its_cause_as_text_and_the_next_race_works(open_page):
+    page = open_page()
+    for choices, cause in [
+        ({"prompt": " "}, "The prompt is empty"),
+        ({"prompt": "Hello", "pair": "broken"}, "<b>absent</b>"),
+    ]:
+        start(page, **choices)
+        await_state(page, "failed")
+        expect(page.locator(".banner")).to_contain_text(cause)
+    assert page.locator(".banner b").count() == 0
+    start(page, pair="tiny", gamma=2, max_new_tokens=3)
+    await_state(page, "done")
+
+
 def test_each_method_is_named_and_drawn_as_its_steps_say(open_page):
     page, prompt = open_page(), "one two three, one two three, one two"
     listen(page)
     subtitle, auto = page.locator("#speculative h2 small"), page.locator("#auto input")
 
     def race(method, words, **choices):
-        start(page, prompt=prompt, max_new_tokens=12, **choices)
+        start(page, prompt=prompt, max_new_tokens=8, **choices)
         expect(subtitle).to_have_text(words)
         await_state(page, "done")
         expect(page.locator("#method :checked")).to_have_value(method)
@@ -112,7 +126,7 @@ def test_each_method_is_named_and_drawn_as_its_steps_say(open_page):
 
     expect(page.locator("#method :checked")).to_have_value("chain")
     page.check("#method [value=tree]")
-    assert race("tree", "tree, up to 3 deep", gamma=3) == {"model"}
+    assert race("tree", "tree, up to 3 deep", pair="tiny", gamma=3) == {"model"}
     page.check("#method [value=lookup]")
     assert race("lookup", "lookup, up to 3 deep") == {"lookup"}
     page.check("#method [value=auto]")
@@ -191,20 +205,6 @@ def test_a_trees_other_choices_stand_above_their_place_and_never_in_the_text(ope
 
     page.check("#clean-text")
     assert page.inner_text("#speculative .text") == "The cat sat on it\nDone."
-
-
-def test_a_failure_shows_its_cause_as_text_and_the_next_race_works(open_page):
-    page = open_page()
-    for choices, cause in [
-        ({"prompt": " "}, "The prompt is empty"),
-        ({"prompt": "Hello", "pair": "broken"}, "<b>absent</b>"),
-    ]:
-        start(page, **choices)
-        await_state(page, "failed")
-        expect(page.locator(".banner")).to_contain_text(cause)
-    assert page.locator(".banner b").count() == 0
-    start(page, pair="tiny", gamma=2, max_new_tokens=3)
-    await_state(page, "done")
 
 
 def test_sampling_in_the_dark_matches_with_coupled_and_says_why_not_with_rejection(open_page):

@@ -153,8 +153,10 @@ def test_stop_ends_the_work_in_the_worker_and_gives_the_gpu_back(server, news, s
     assert visit(server, "ann").race()[-1]["type"] == "end"
 
 
-def test_a_bad_prompt_costs_no_quota_and_a_spent_quota_is_explained(server, news):
+def test_a_refusal_costs_no_quota_and_a_spent_quota_is_explained(server, news):
     assert "1,025 tokens" in visit(server, "ann").race(prompt=" a" * 1025)[-1]["message"]
+    inexact = {"method": "tree", "verifier": "rejection", "temperature": 1}
+    assert "cannot check a tree" in visit(server, "ann").race(**inexact)[-1]["message"]
     assert news("/schedule") == []
     message = visit(server, "spent").race()[-1]["message"]
     assert "exceeded your ZeroGPU quota" in message
