@@ -74,6 +74,10 @@ class Planner:
     def could_repay_step(self, tokens: float) -> bool:
         return tokens > self._step_price
 
+    def could_repay_row(self, tokens: float) -> bool:
+        """Of a step that is taken anyway."""
+        return tokens > self._row_price
+
     def takes_trial(self, unread: int) -> bool:
         """Whether to spend a step, of so many tokens, on a model that does not seem to pay."""
         return not self.scope.optional or self._credit >= self._first_step(unread)
@@ -107,6 +111,7 @@ class Planner:
         speed = max(1.0, self._tokens / self._plain_passes) / self._passes[0]
         self._pass_prices: list[float] = (speed * self._passes).tolist()
         self._step_price = speed * self._step
+        self._row_price = speed * self.scope.costs.draft_token
 
 
 def _clipped(ratio: float) -> float:

@@ -125,5 +125,9 @@ class _Grower:
             worth, size = self._planner.best(chances, steps)
             if worth > now:
                 least = _SLACK * chances[size - 1] / first
-                return [unread[0], *(node for node in unread[1:] if node.chance >= least)]
+                return unread[:1] + [
+                    node
+                    for node in unread[1:]
+                    if node.chance >= least and self._planner.could_repay_row(node.chance * first)
+                ]
         return []

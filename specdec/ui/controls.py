@@ -5,13 +5,14 @@ from typing import Any, get_args
 
 import gradio as gr
 
-from ..analysis.prompt_sets import read_prompts
+from ..analysis.prompt_sets import Task, first_of_each, read_prompts
 from ..methods import UNTIMED_GAMMA
 from ..pairs import Catalogue, Pair
 from ..settings import Checked, LoadOptions, Settings, Slider
 from .limits import Limits
 from .method_control import link_method, method_control
 
+_CONTINUATION = Task("continuation", "The best way to learn a new language is")
 _LOAD_CHOICES = {"runner": "Runner", "dtype": "Precision", "quantize": "Quantise"}
 
 
@@ -75,7 +76,7 @@ class Controls:
         self._fields["pair"] = gr.Dropdown(
             pairs, value=first, label="Model pair", filterable=False, elem_id="pair"
         )
-        examples = read_prompts()
+        examples = [*first_of_each(read_prompts(), 1), _CONTINUATION]
         prompt = self._fields["prompt"] = gr.Textbox(
             examples[0].prompt, label="Prompt", lines=3, max_lines=3, elem_id="prompt"
         )

@@ -96,6 +96,9 @@ def run_layers(worker: Worker, net: Network, cache: Cache, layout: Layout, a: _A
         linear(worker, net.qkv, layer, a.normed, a.staged, a.qkv)
         for span in range(len(layout.spans)):
             _rotate_and_remember(worker, net, layer, cache, layout.spans[span], a)
+        if layer + 1 == len(net.windows) and not len(a.logits):
+            break  # a prompt needs only its keys and values
+        for span in range(len(layout.spans)):
             _attend(worker, net, layer, cache, layout.spans[span], layout.distances, a)
         linear(worker, net.output, layer, a.attended, a.staged, a.update)
 
