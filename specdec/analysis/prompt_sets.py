@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from ..errors import SpecdecError
 from ..files import read_text, shipped
 
 _UNNAMED = "prompt"
+_JSON_START = re.compile(r'\{.*"(prompt|turns)"\s*:')  # whatever the file is called
 
 
 class Task(NamedTuple):
@@ -24,7 +26,9 @@ def read_prompts(path: Path | None = None) -> list[Task]:
     filled = [(number, line.strip()) for number, line in lines if line.strip()]
     if not filled:
         raise SpecdecError(f"{path} holds no prompts.")
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or _JSON_START.match(filled[0][1]):
+        if filled[0][1].startswith("["):
+            raise SpecdecError(f"{path} holds a JSON array. Put one whole object on each line.")
         return [_from_json(line, f"{path}, line {number}") for number, line in filled]
     return [Task(_UNNAMED, line) for _, line in filled]
 

@@ -13,13 +13,8 @@ class Race:
         self._request = request
         self._steps: dict[str, list[Step]] = {"speculative": [], "baseline": []}
 
-    def run(
-        self, report: Report = quiet, by_tokens: bool = False
-    ) -> Generator[tuple[str, Step], None, None]:
-        """Always advance the lane that has used less time, and yield its name and its Step.
-
-        With `by_tokens`, the lane that has written less: both then meet a busy moment alike.
-        """
+    def run(self, report: Report = quiet) -> Generator[tuple[str, Step], None, None]:
+        """Always advance the lane that has used less time, and yield its name and its Step."""
         lanes = self._request.lanes([self._request.method, BASELINE], report)
         streams = dict(zip(self._steps, lanes, strict=True))
         reached = dict.fromkeys(streams, 0.0)
@@ -27,7 +22,7 @@ class Race:
             lane = min(reached, key=reached.__getitem__)
             step = next(streams[lane])
             self._steps[lane].append(step)
-            reached[lane] = reached[lane] + len(step.token_ids) if by_tokens else step.clock
+            reached[lane] = step.clock
             if step.finish_reason:
                 del reached[lane]
             yield lane, step

@@ -24,7 +24,7 @@ _STYLES = {
 }
 _LOOKED_UP = "cyan italic"
 _DROPPED = "rejected", "discarded"
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def _harmless(content: str) -> str:

@@ -85,7 +85,7 @@ def test_the_interval_is_scipys_paired_bootstrap():
     assert figures.speedup(paired)[1] == pytest.approx(expected.confidence_interval, rel=0.02)
 
 
-def test_auto_is_compared_with_the_best_fixed_gamma():
+def test_auto_is_compared_with_the_best_of_our_others():
     seconds = {("baseline", None): 8, ("auto", "auto"): 2, ("chain 2", 2): 4, ("chain 5", 5): 3}
     seconds["tree", "auto"] = 1
     entries = [Entry(name, name, gamma) for name, gamma in seconds]
@@ -93,7 +93,7 @@ def test_auto_is_compared_with_the_best_fixed_gamma():
     found = tabulate(entries, [row])["overall"]["comparisons"]
     assert [(c["method"], c["against"], c["speedup"]) for c in found] == [
         ("auto", "baseline", 4),
-        ("auto", "chain 5", 1.5),
+        ("auto", "tree", 0.5),
     ]
 
 
@@ -145,18 +145,25 @@ def test_a_peer_keeps_nothing_from_the_checkpoint_the_last_prompt_or_the_global_
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_the_quickest_candidate_is_chosen_and_a_slow_dtype_gets_one_trial(pair, monkeypatch):
+def test_the_quickest_over_a_whole_answer_is_chosen_and_a_slow_dtype_gets_one_trial(
+    pair, monkeypatch
+):
+    speeds = {"reads well": (2, 0.28), "writes well": (8, 0.15), "slow": (8, 0.4)}
+
     def peer(kind, dtype, options):
-        seconds = (
-            abs(options["prompt_lookup_num_tokens"] - 2) / 10 + {"quick": 1, "slow": 1.1}[dtype]
-        )
-        return SimpleNamespace(options=options, run=lambda *_: timed(0, ([0], seconds)).steps)
+        first, later = speeds[dtype]
+        rounds = [([0], later + abs(options["prompt_lookup_num_tokens"] - 2) / 1000)] * 31
+        steps = timed(0, ([0], first), *rounds).steps
+        return SimpleNamespace(dtype=dtype, options=options, run=lambda *_: steps)
 
     monkeypatch.setattr(trials, "encode", lambda *_: PROMPT)
-    models = SimpleNamespace(dtypes=["quick", "slow"], peer=peer)
-    choice = trials.choose("lookup", models, ask(pair), quiet)
-    assert [trial.dtype for trial in choice.trials] == ["quick"] * 3 + ["slow"]
-    assert choice.peer.options == {"prompt_lookup_num_tokens": 2}
+    models = SimpleNamespace(dtypes=list(speeds), peer=peer)
+    choice = trials.choose("lookup", models, ask(pair, max_new_tokens=128), quiet)
+    assert [trial.dtype for trial in choice.trials].count("slow") == 1
+    assert (choice.peer.dtype, choice.peer.options["prompt_lookup_num_tokens"]) == (
+        "writes well",
+        2,
+    )
 
 
 def test_peers_share_our_weights_where_they_can_and_pad_a_smaller_draft(tmp_path):

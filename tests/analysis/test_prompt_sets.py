@@ -16,6 +16,10 @@ def test_json_lines_in_our_form_and_spec_benchs(tmp_path):
     assert read(tmp_path, "set.jsonl", content) == [("a", "x\u2028y"), ("b", "z")]
 
 
+def test_json_lines_are_known_under_any_name(tmp_path):
+    assert read(tmp_path, "set.txt", '{"task": "a", "prompt": "x"}') == [("a", "x")]
+
+
 def test_text_has_a_prompt_a_line(tmp_path):
     assert read(tmp_path, "set.txt", "one\r\n\r\n{two}") == [("prompt", "one"), ("prompt", "{two}")]
 
@@ -35,6 +39,7 @@ def test_our_own_tasks_take_turns():
     [
         ("\n", "holds no prompts"),
         ('{"prompt": "a"}\n{"prompt":', "line 2 is not JSON"),
+        ('[{"prompt": "a"}]', "holds a JSON array"),
         ('{"text": "a"}', 'line 1 needs a "prompt"'),
         ('{"turns": []}', 'line 1 needs a "prompt"'),
     ],

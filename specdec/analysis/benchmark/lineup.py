@@ -34,7 +34,10 @@ class Lineup:
         every = itertools.product(_split(methods) or ["auto"], _split(gammas) or ["auto"])
         checked = (Settings.parse({"method": name, "gamma": gamma}) for name, gamma in every)
         asked = tuple(Method(settings.method, settings.gamma) for settings in checked)
-        dtype = LoadOptions.parse({"dtype": peer_dtype}).dtype
+        try:
+            dtype = LoadOptions.parse({"dtype": peer_dtype}).dtype
+        except SpecdecError as error:
+            raise SpecdecError(f"The peers' {error}") from None
         return cls(asked if methods or gammas else None, _peers(peers), dtype, memory_by_task)
 
     def resolve(self, resolve: Callable[[Method], Method]) -> dict[str, Method]:

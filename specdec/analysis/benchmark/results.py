@@ -55,14 +55,14 @@ def _group(entries: Sequence[Entry], rows: Sequence[Row], task: str | None) -> d
 def _comparisons(
     entries: Sequence[Entry], rows: Sequence[Row], figures: dict[str, Any]
 ) -> list[dict[str, Any]]:
-    """Auto, or else our fastest, against the baseline, the best fixed gamma and each peer."""
+    """Auto, or else our fastest, against the baseline, the best of our others and each peer."""
 
     def fastest(names: list[str]) -> str | None:
         return max(names, key=lambda name: figures[name]["tokens_per_second"], default=None)
 
     ours = [entry for entry in entries if not entry.peer]
     subject = "auto" if "auto" in figures else fastest([e.name for e in ours[1:]]) or "baseline"
-    fixed = fastest([e.name for e in ours if isinstance(e.gamma, int) and e.name != "auto"])
+    fixed = fastest([entry.name for entry in ours[1:] if entry.name != subject])
     rivals = [("baseline", "baseline"), ("best fixed", fixed)]
     rivals += [("peer", entry.name) for entry in entries if entry.peer]
     return [

@@ -10,6 +10,7 @@ LEGEND = (
     "leave that round out; with prefill, everything counts. Intervals are 95%, over prompts."
 )
 _SHORT = {
+    "max_matching_ngram_size": "n-gram",
     "num_assistant_tokens": "length",
     "assistant_confidence_threshold": "threshold",
     "prompt_lookup_num_tokens": "length",
@@ -116,6 +117,9 @@ def notes(result: Data) -> Iterator[str]:
         yield from _about(method, result["prompts"])
     if any(method["peer"] for method in result["methods"]):
         yield LEGEND
+        if result["machine"]["gpu"]:
+            yield "The peers ran without a static cache and torch.compile, which can help on a GPU."
+    yield "In ms/token, a round's tokens share its time: the wait between rounds is longer."
     read, ceiling = result["weight_bytes_per_second"], result["memory_bytes_per_second"]
     share = f": {read / ceiling:.0%} of the {ceiling / 1e9:.1f} GB/s measured" if ceiling else ""
     yield f"Plain decoding reads the weights at {read / 1e9:.1f} GB/s{share}."

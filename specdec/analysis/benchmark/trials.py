@@ -37,7 +37,10 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         _assistant(4, "constant", 0.0),
         _assistant(5, "heuristic_transient", 0.0),
     ],
-    "lookup": [{"prompt_lookup_num_tokens": tokens} for tokens in (5, 2, 10)],
+    "lookup": [
+        {"prompt_lookup_num_tokens": tokens, "max_matching_ngram_size": longest}
+        for tokens, longest in ((5, 2), (2, 3), (5, 4), (10, 3))
+    ],
 }
 
 
@@ -68,7 +71,7 @@ def practice(like: Request, tokens: int, prompt_tokens: int | None = None) -> Re
 
 
 def choose(kind: str, models: PeerModels, like: Request, report: Report) -> Choice:
-    """All write the same number of tokens, so one that is past the best time has lost."""
+    """The one that would be quickest at the set's length. One that is past that time has lost."""
     request = practice(like, 32 if like.pair.info.device == "cpu" else 128)
     choice, best, winner = Choice(), inf, None
     for dtype in models.dtypes:
@@ -87,9 +90,9 @@ def choose(kind: str, models: PeerModels, like: Request, report: Report) -> Choi
                 trial.problem = explain(error)
                 break
             trial.tokens, trial.seconds = sum(len(s.token_ids) for s in steps), steps[-1].clock
-            if trial.seconds < best:
-                choice.peer, best, winner = peer, trial.seconds, trial
-            elif index == 0 and _far_behind(steps, request.limit, best):
+            if (whole := _projected(steps, like.limit)) < best:
+                choice.peer, best, winner = peer, whole, trial
+            elif index == 0 and whole > _FAR_BEHIND * best:
                 break  # other settings would not make up for this dtype
     if winner:
         winner.chosen = True
@@ -102,7 +105,8 @@ def explain(error: Exception) -> str:
     return f"{type(error).__name__}: {first_line(error)}"
 
 
-def _far_behind(steps: Sequence[Step], limit: int, best: float) -> bool:
-    """Whether it lost in its first round, or would have ended long after the best."""
-    first, tokens = steps[0].clock, sum(len(step.token_ids) for step in steps)
-    return first > best or first + (steps[-1].clock - first) * limit / tokens > _FAR_BEHIND * best
+def _projected(steps: Sequence[Step], limit: int) -> float:
+    """The seconds of a whole answer, in which reading the prompt weighs less than in a trial."""
+    first, later = steps[0], sum(len(step.token_ids) for step in steps[1:])
+    pace = (steps[-1].clock - first.clock) / later if later else 0.0
+    return first.clock + pace * (limit - len(first.token_ids))
