@@ -1,6 +1,8 @@
 """A target and its draft in memory, with what they share."""
 
+import contextlib
 import os
+import threading
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +17,7 @@ from .runners.source import Source, open_tokenizer
 from .settings import LoadOptions
 
 _TO_FIT = "Pick a smaller pair, set quantize to 4bit or close other programs."
+_TIMING = threading.Lock()  # two threads would time each other
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,11 @@ class LoadedPair:
     @shortage_refused("timing the models", _TO_FIT)
     def costs(self, report: Report) -> Costs:
         """Measured at first use. They describe the machine, never a text."""
-        if self._costs is None:
-            draft = self.draft.model if self.draft else None
-            self._costs = Costs.measure(self.target, draft, report)
-        return self._costs
+        with _TIMING if self._costs is None else contextlib.nullcontext():
+            if self._costs is None:
+                draft = self.draft.model if self.draft else None
+                self._costs = Costs.measure(self.target, draft, report)
+            return self._costs
 
     @property
     def takes_no_tree(self) -> str | None:

@@ -34,7 +34,7 @@ class Method(NamedTuple):
             )
         if name == "tree" and takes_no_tree:
             raise SpecdecError(
-                f"{takes_no_tree} builds its own attention masks, so it cannot take a tree. "
+                f"{takes_no_tree} cannot take a tree: its attention is not known to allow one. "
                 "Use method chain, lookup or auto."
             )
         return Method(name, gamma)

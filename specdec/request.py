@@ -12,6 +12,7 @@ from .core.sampling import Sampler
 from .core.text import TextStream
 from .core.verifiers import VERIFIERS, Verify
 from .drafters.assembly import assemble
+from .drafters.graph import GraphDrafter
 from .drafters.planner import Scope
 from .drafters.reader import MOST_READ, Reader
 from .errors import SpecdecError
@@ -59,7 +60,7 @@ class Request:
         return method.resolve(bool(self.pair.draft), fixes_text, self.pair.takes_no_tree)
 
     def prepare(self, method: Method, report: Report = quiet) -> Scope | int:
-        """The planner's scope, or a chain's fixed length. The machine is timed at first need."""
+        """The planner's scope, or a chain's fixed length: 0 for none. It may time the machine."""
         if method == BASELINE:
             return 0
         if method.name == "chain" and method.gamma != "auto":
@@ -77,7 +78,8 @@ class Request:
         targets = [first, *(first.fork() for _ in methods[1:])]
         lanes = []
         for target, method, scope in zip(targets, methods, scopes, strict=True):
-            drafter, own_seconds = self._drafter(method, scope, report) if scope else (None, 0.0)
+            reader = self._reader(method)
+            drafter, own_seconds = self._drafter(scope, reader, report) if scope else (None, 0.0)
             verify = self._verify(target, scope if isinstance(scope, int) else scope.nodes)
             lanes.append(self._lane(target, drafter, verify, seconds + own_seconds))
         return lanes
@@ -106,20 +108,26 @@ class Request:
         verify.rehearse(target, self.sampler, drafts)
         return verify
 
-    def _drafter(self, method: Method, scope: Scope | int, report: Report) -> tuple[Drafter, float]:
+    def _reader(self, method: Method) -> Reader | None:
+        draft = self.pair.draft
+        if draft is None or method.name in ("baseline", "lookup"):
+            return None
+        return Reader(self._runner(draft.model), draft.model.context, draft.vocabulary)
+
+    def _drafter(
+        self, scope: Scope | int, reader: Reader | None, report: Report
+    ) -> tuple[Drafter, float]:
         """A drafter that has read the prompt, and the seconds that took."""
-        draft, target = self.pair.draft, self.pair.target
-        how = self.prompt, self.limit, self.sampler, self.verifier.draft_noise
-        if draft is None or method.name == "lookup":
-            started = perf_counter()
-            return assemble(scope, None, *how, stays=False), perf_counter() - started
-        runner = self._runner(draft.model)
-        reader = Reader(runner, draft.model.context, draft.vocabulary)
-        stays = isinstance(target, CudaModel) and self.pair.info.device == draft.info.device
-        drafter = assemble(scope, reader, *how, stays=stays)
-        if len(self.prompt) > draft.model.context:
-            return drafter, 0.0
-        return drafter, self._read_prompt(draft.model, reader.prefill, report)
+        pair, started = self.pair, perf_counter()
+        on_gpu = isinstance(pair.target, CudaModel)
+        stays = bool(on_gpu and pair.draft and pair.draft.info.device == pair.info.device)
+        drafter = assemble(scope, reader, self.prompt, self.verifier.draft_noise, stays)
+        seconds = perf_counter() - started
+        if isinstance(drafter, GraphDrafter):
+            drafter.rehearse(self.sampler, self.limit - 1)
+        if reader and pair.draft and len(self.prompt) <= pair.draft.model.context:
+            seconds += self._read_prompt(pair.draft.model, reader.prefill, report)
+        return drafter, seconds
 
     def _runner(self, model: Model) -> Runner:
         """Side branches take slots, but no further positions."""

@@ -94,10 +94,11 @@ def test_auto_is_a_chain_of_four_where_timing_would_change_the_text(pair):
 
 
 def test_figures_for_a_perfect_a_useless_and_no_draft(target):
-    def stats(draft):
-        return decoder(target, draft).generate(PROMPT, gamma=4, max_new_tokens=20).stats
+    def stats(draft, method="chain"):
+        pair = decoder(target, draft)
+        return pair.generate(PROMPT, method=method, gamma=4, max_new_tokens=20).stats
 
-    perfect, useless, none = stats(target), stats(always_wrong(target)), stats(None)
+    perfect, useless, none = stats(target), stats(always_wrong(target)), stats(None, "baseline")
     assert (perfect.drafted, perfect.accepted, perfect.target_passes) == (16, 16, 4)
     assert (perfect.acceptance_rate, perfect.alpha, perfect.tokens_per_pass) == (1, 1, 5)
     assert (useless.drafted, useless.acceptance_rate, useless.alpha) == (16 * 4 + 3 + 2 + 1, 0, 0)

@@ -2,10 +2,24 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 from specdec import SpecdecError
-from tests.support import FUSED, PROMPT, RUNNERS, blurred, decoder, plain, tiny
+from specdec.runners.reference import UNWINDOWED, WINDOWED
+from tests.support import (
+    FUSED,
+    OTHERS,
+    PROMPT,
+    RUNNERS,
+    TREE,
+    blurred,
+    decoder,
+    loaded,
+    logits_of,
+    plain,
+    tiny,
+)
 
 METHODS = list(itertools.product(["auto", "chain", "tree", "lookup"], ["auto", 1, 5, 16]))
 SAMPLING = [
@@ -59,6 +73,45 @@ def test_a_tree_keeps_second_choices_on_each_architecture(name, runner):
         for step in result.steps
         for index, node in enumerate(step.nodes)
     )
+
+
+def of_kind(monkeypatch, kind, **changes):
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "ffn_dim": 48, "moe_intermediate_size": 16}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}
+    counts = {"num_hidden_layers": 2, "num_experts": 2, "num_experts_per_tok": 2, "init_std": 0.3}
+    monkeypatch.setitem(OTHERS, "any", (kind, sizes | heads | counts))
+    return tiny("any", **changes)
+
+
+@pytest.mark.parametrize("kind", sorted({*WINDOWED, *UNWINDOWED} - {*FUSED, "gpt2"}))
+def test_a_tree_equals_transformers_on_each_model_that_is_said_to_take_one(monkeypatch, kind):
+    window = {"sliding_window": 6, "use_sliding_window": True} if kind in WINDOWED else {}
+    model = of_kind(monkeypatch, kind, **window)
+    runner = loaded(model, runner="reference").target.runner(1, 40)
+    runner.prefill({0: PROMPT * 2})
+    for node, logits in enumerate(runner.extend({0: TREE})[0]):
+        text = [*PROMPT * 2, TREE.tokens[0], *TREE.branch(node)]
+        np.testing.assert_allclose(logits, logits_of(model, text)[-1], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("gemma", {"sliding_window": 6}),
+        ("llama4_text", {"attention_chunk_size": 8, "intermediate_size_mlp": 48}),
+    ],
+)
+def test_attention_of_an_unknown_form_gets_no_tree(monkeypatch, kind, changes):
+    model = of_kind(monkeypatch, kind, **changes)
+    with pytest.raises(SpecdecError, match="cannot take a tree"):
+        decoder(model, model).stream(PROMPT, method="tree")
+
+
+def test_a_tree_keeps_its_second_choices_when_sampling_cuts_them_off(target):
+    pair, settings = decoder(target, blurred(target, 0.05)), {"method": "tree", "gamma": 2}
+    result = pair.generate(PROMPT, temperature=1, top_k=1, max_new_tokens=60, **settings)
+    chain = pair.generate(PROMPT, gamma=2, max_new_tokens=60)
+    assert result.stats.target_passes < chain.stats.target_passes
 
 
 @pytest.mark.filterwarnings("ignore:Drafting stopped", "ignore:The text ends here")

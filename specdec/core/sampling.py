@@ -14,7 +14,8 @@ NOT_FINITE = (
     "The target's logits are not finite. In half precision, try dtype float32; "
     "otherwise check its weights and repetition_penalty."
 )
-_HOPELESS = 14.0  # below the best score: such a token wins about once in a million times
+_OUT_OF_REACH = 14.0  # logits below the best: such a token wins about once in a million times
+_HANDICAP = 0.7  # logits, of a guess that the draft's own sampling would cut off
 
 
 class Choice(NamedTuple):
@@ -40,27 +41,8 @@ class Sampler:
 
     def scores(self, logits: np.ndarray, context: Sequence[int]) -> np.ndarray:
         """Log-probabilities but for a constant, -inf where cut off. Greedy: the logits."""
-        if self.repetition_penalty != 1:
-            seen, logits = np.asarray(context), logits.copy()
-            old, penalty = logits[seen], self.repetition_penalty
-            logits[seen] = np.where(old < 0, old * penalty, old / penalty)
-        top = logits.max()
-        if not np.isfinite(top):
-            raise SpecdecError(NOT_FINITE)
-        if self.greedy:
-            return logits
-        tokens: slice | np.ndarray = slice(None)
-        if 0 < self.top_k < len(logits):
-            tokens = np.flatnonzero(logits >= np.partition(logits, -self.top_k)[-self.top_k])
-        with np.errstate(over="ignore"):  # a tiny temperature sends all but the best to -inf
-            kept = (logits[tokens].astype(np.float64) - top) / self.temperature
-            if self.top_p < 1:
-                kept = _nucleus(kept, self.top_p)
-        if len(kept) == len(logits):
-            return kept
-        scores = np.full(len(logits), -np.inf)
-        scores[tokens] = kept
-        return scores
+        logits = self._penalised(logits, context)
+        return logits if self.greedy else self._cut(logits)
 
     def choose(self, scores: np.ndarray, position: int, purpose: Purpose) -> Choice:
         """An exact sample from `scores`, by the Gumbel-max trick."""
@@ -70,17 +52,48 @@ class Sampler:
         best, lead = _best(scores[tokens] + noise.gumbel(self.seed, purpose, position, tokens))
         return Choice(int(tokens[best]), None if lead is None else lead * self.temperature)
 
-    def rank(
-        self, scores: np.ndarray, position: int, purpose: Purpose, count: int
+    def guesses(
+        self, logits: np.ndarray, context: Sequence[int], count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The best tokens as `choose` sees them, with their standing in logits. For guessing."""
-        tokens = np.flatnonzero(scores >= scores.max() - _HOPELESS)
-        standing = scores[tokens]
+        """The token that the target's noise picks, then the runners-up; and their logits with it.
+
+        Tokens that are cut off come too, without their noise: the target may cut elsewhere.
+        """
+        logits = self._penalised(logits, context)
+        tokens = np.flatnonzero(logits >= logits.max() - _OUT_OF_REACH * max(1, self.temperature))
+        standing = logits[tokens].astype(np.float64)
         if not self.greedy:
-            standing = standing + noise.gumbel(self.seed, purpose, position, tokens)
+            kept = self._cut(logits)[tokens] > -np.inf
+            luck = noise.gumbel(self.seed, Purpose.TARGET, len(context), tokens[kept])
+            standing[kept] += self.temperature * luck
+            standing[~kept] = np.minimum(standing[~kept], standing[kept].max()) - _HANDICAP
         best = np.argpartition(-standing, min(count, len(tokens)) - 1)[:count]
         best = best[np.lexsort((best, -standing[best]))]
-        return tokens[best], standing[best] * (self.temperature or 1)
+        return tokens[best], standing[best]
+
+    def _penalised(self, logits: np.ndarray, context: Sequence[int]) -> np.ndarray:
+        if self.repetition_penalty != 1:
+            seen, logits = np.asarray(context), logits.copy()
+            old, penalty = logits[seen], self.repetition_penalty
+            logits[seen] = np.where(old < 0, old * penalty, old / penalty)
+        if not np.isfinite(logits.max()):
+            raise SpecdecError(NOT_FINITE)
+        return logits
+
+    def _cut(self, logits: np.ndarray) -> np.ndarray:
+        """Temperature, top-k and top-p."""
+        tokens: slice | np.ndarray = slice(None)
+        if 0 < self.top_k < len(logits):
+            tokens = np.flatnonzero(logits >= np.partition(logits, -self.top_k)[-self.top_k])
+        with np.errstate(over="ignore"):  # a tiny temperature sends all but the best to -inf
+            kept = (logits[tokens].astype(np.float64) - logits.max()) / self.temperature
+            if self.top_p < 1:
+                kept = _nucleus(kept, self.top_p)
+        if len(kept) == len(logits):
+            return kept
+        scores = np.full(len(logits), -np.inf)
+        scores[tokens] = kept
+        return scores
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:

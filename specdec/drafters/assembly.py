@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from ..core.interfaces import Drafter
 from ..core.noise import Purpose
-from ..core.sampling import Sampler
 from ..runners.cuda.runner import CudaRunner
 from .chain import ChainDrafter
 from .graph import GraphDrafter, Picker
@@ -18,21 +17,16 @@ def assemble(
     scope: Scope | int,  # a number is a chain of that length
     reader: Reader | None,
     prompt: Sequence[int],
-    limit: int,
-    sampler: Sampler,
     noise: Purpose,
     stays: bool,  # whether the target is on the draft model's GPU
 ) -> Drafter:
-    """Before the reader has read anything."""
     if reader and isinstance(reader.runner, CudaRunner):
         picker: Picker
         if isinstance(scope, int):
             picker = FixedChain(scope)
         else:
             picker = PlannedShape(scope, prompt, len(reader.vocabulary.ids))
-        drafter = GraphDrafter(reader, [picker], noise, stays)
-        drafter.rehearse(sampler, limit - 1)
-        return drafter
+        return GraphDrafter(reader, [picker], noise, stays)
     if isinstance(scope, int):
         assert reader is not None
         return ChainDrafter(reader, scope, noise)

@@ -12,9 +12,9 @@ from ..runners.model import Model
 
 MOST_NODES = 31  # drafts in one pass
 _SWEEPS = 3
-_HOPELESS = 3.0  # plain passes: a size that costs more is the last to be timed
+_TOO_DEAR = 3.0  # plain passes: sizes beyond one that costs more are timed only once
 _NEARLY_FREE = 1.25  # times a pass with one draft
-_RUN = 16  # tokens that the draft is timed on, as when it catches up
+_CAUGHT_UP = 16  # tokens that the draft is timed on, as when it catches up
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Costs:
             report("Timing this machine, to size the drafts", sweep / _SWEEPS)
             for index, rows in enumerate(sizes):
                 seconds[index] = min(seconds[index], _time_pass(runner, rows))
-                if index > 1 and seconds[index] > _HOPELESS * seconds[0]:
+                # Not in the first sweep, whose passes may also capture their graphs.
+                if sweep and index > 1 and seconds[index] > _TOO_DEAR * seconds[0]:
                     break
-        timed = int(np.isfinite(seconds).sum())
-        rising = np.minimum.accumulate(seconds[:timed][::-1])[::-1]
-        passes = tuple(np.interp(range(1, sizes[timed - 1] + 1), sizes[:timed], rising).tolist())
+        rising = np.minimum.accumulate(seconds[::-1])[::-1]
+        passes = tuple(np.interp(range(1, sizes[-1] + 1), sizes, rising).tolist())
         if draft is None:
             return cls(passes)
-        runner, run = draft.runner(1, _RUN), min(_RUN, draft.context)
+        runner, run = draft.runner(1, _CAUGHT_UP), min(_CAUGHT_UP, draft.context)
         one, many = (min(_time_pass(runner, n) for _ in range(_SWEEPS)) for n in (1, run))
         return cls(passes, one, max(0.0, many - one) / run)
 

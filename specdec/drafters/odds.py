@@ -61,23 +61,24 @@ class Guesses(NamedTuple):
 class ModelOdds:
     """The target's logits are the draft's, blurred; or, some of the time, unrelated to them."""
 
-    # The blur in logits, the share of related tokens, and the prior.
-    _BLUR, _RELATED, _PRIOR = np.array(
+    # The blur in logits, the share of related tokens, how often a first guess is right, the prior.
+    _BLUR, _RELATED, _FIRST, _PRIOR = np.array(
         [
-            (0.02, 0.995, 0.02),
-            (0.6, 0.99, 0.15),
-            (0.9, 0.99, 0.4),
-            (1.2, 0.93, 0.3),
-            (1.5, 0.8, 0.07),
-            (1.0, 0.4, 0.02),
-            (1.0, 0.005, 0.04),
+            (0.02, 0.995, 0.99, 0.02),
+            (0.2, 0.995, 0.93, 0.03),
+            (0.6, 0.99, 0.82, 0.15),
+            (0.9, 0.99, 0.75, 0.38),
+            (1.2, 0.97, 0.68, 0.3),
+            (1.5, 0.8, 0.5, 0.07),
+            (1.0, 0.4, 0.3, 0.02),
+            (1.0, 0.005, 0.004, 0.03),
         ]
     ).T
     _MEMORY = 0.9
 
     def __init__(self) -> None:
         self._belief = Belief(self._PRIOR.tolist())
-        self._usual = np.outer(self._RELATED, [0.75, 0.12])  # of a first and a second guess
+        self._usual = np.column_stack([self._FIRST, 0.42 * (self._RELATED - self._FIRST)])
 
     def expected(self) -> list[float]:
         """The chances of the first and second guess after a node that has not been read yet."""

@@ -20,10 +20,11 @@ _MEMORY = 0.9  # of earlier rounds, each round
 _FIRST_SPEEDUP = 2.0
 # How far a round's time moves the costs: of all sizes, as the text grows or the machine gets busy,
 # and of its own size alone.
-_COMMON, _OWN = 0.3, 0.06
+_COMMON, _OWN, _OWN_MEMORY = 0.3, 0.06, 0.98
 # A draft model that does not seem to pay is tried out of a credit: the seconds that it has saved,
-# up to so many plain passes, and this share of all time.
-_MOST_CREDIT, _TRIAL_SHARE = 2.0, 0.012
+# up to so many plain passes, and this share of all time. Up to the next share, its catching up on
+# the text is paid too.
+_MOST_CREDIT, _TRIAL_SHARE, _CATCH_UP_SHARE = 2.0, 0.008, 0.025
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ class Planner:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self._passes = np.array(scope.costs.target_pass)
+        self._usual = np.array(scope.costs.target_pass)
+        self._own = np.ones_like(self._usual)
+        self._passes = self._usual * self._own
         self._step = scope.costs.draft_step
         self._tokens, self._plain_passes = _FIRST_SPEEDUP, 1.0  # of a usual round
         self._credit = self._passes[0] + self._step
@@ -94,14 +97,20 @@ class Planner:
 
         hits = sum(node.verdict == "accepted" and node.source == "model" for node in last.nodes)
         credit = self._credit + _TRIAL_SHARE * spent + hits * plain - drafting
-        self._credit = min(max(0.0, credit), _MOST_CREDIT * plain + self._first_step(unread))
+        if not steps:
+            credit += min(
+                len(last.token_ids) * self.scope.costs.draft_token, _CATCH_UP_SHARE * spent
+            )
+        self._credit = min(
+            max(0.0, credit), _MOST_CREDIT * plain + self._first_step(unread + len(last.token_ids))
+        )
 
         surprise = _clipped(last.seconds.target / self._passes[drafts])
         self._step *= (_clipped(last.seconds.draft / drafting) if steps else surprise) ** _COMMON
-        self._passes *= surprise**_COMMON
-        own = self._passes[drafts] = self._passes[drafts] * surprise**_OWN
-        self._passes[:drafts] = np.minimum(self._passes[:drafts], own)
-        self._passes[drafts:] = np.maximum(self._passes[drafts:], own)
+        self._usual *= surprise**_COMMON
+        self._own **= _OWN_MEMORY  # or a size that once seemed dear would never be tried again
+        self._own[drafts] *= surprise**_OWN
+        self._passes = self._usual * self._own
         self._price()
 
     def _first_step(self, unread: int) -> float:

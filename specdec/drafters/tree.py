@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..core.noise import Purpose
 from ..core.progress import Progress
 from ..core.tree import Tree
 from ..core.verifiers import Ruling
@@ -89,8 +88,7 @@ class _Grower:
     def expand(self, logits: Sequence[np.ndarray]) -> None:
         sampler = self._row.sampler
         for node, own in zip(self._read[-len(logits) :], logits, strict=True):
-            text = [*self._row.tokens, *node.branch]
-            best = sampler.rank(sampler.scores(own, text), len(text), Purpose.TARGET, _RATED)
+            best = sampler.guesses(own, [*self._row.tokens, *node.branch], _RATED)
             guesses = self._odds.rate(*best, *self._all.copy_after(node))
             self._all.expand(node, guesses, CHILDREN if self._scope.branches else 1)
         self._drafts = self._all.likeliest(self._scope.nodes)

@@ -16,6 +16,10 @@ from ..errors import SpecdecError
 from .model import context_length, layer_windows
 from .slots import Slots
 
+# The models whose attention a tree's mask and positions are tested to reproduce.
+WINDOWED = ("mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "gemma2", "gemma3_text", "phi3")
+UNWINDOWED = ("llama", "gpt2", "gpt_neox", "opt", "gemma", "phi", "olmo2", "smollm3")
+
 
 def cache_argument(module: Any) -> str:
     """Its name changed during transformers 5, and **kwargs swallows the wrong one. "" for none."""
@@ -33,6 +37,12 @@ def _takes(module: Any, argument: str) -> bool:
     return any(argument in inspect.signature(forward).parameters for forward in forwards)
 
 
+def _takes_trees(config: Any) -> bool:
+    """Others build their own masks, attend in chunks or count positions in a way of their own."""
+    known = WINDOWED if getattr(config, "sliding_window", None) else WINDOWED + UNWINDOWED
+    return config.model_type in known and config._attn_implementation in ("eager", "sdpa")
+
+
 class ReferenceModel:
     prefill_chunk = 512
     pass_sizes: Sequence[int] = (1, 2, 4, 8, 16)
@@ -44,9 +54,7 @@ class ReferenceModel:
         self.vocab_size: int = self.config.vocab_size
         self.context = context_length(self.config)
         self.weight_bytes = self.memory_bytes = int(module.get_memory_footprint())
-        # The others build their own masks, or take none.
-        masked = self.config._attn_implementation in ("eager", "sdpa")
-        self.takes_trees: bool = masked and module.is_backend_compatible()
+        self.takes_trees = _takes_trees(self.config)
         self.cache_argument = cache_argument(module)
         self.last_logits_only = {"logits_to_keep": 1} if _takes(module, "logits_to_keep") else {}
 
@@ -98,10 +106,11 @@ class ReferenceRunner:
     def commit(self, paths: Mapping[int, Sequence[int]]) -> None:
         for row, path in paths.items():
             cache, slots = self._rows[row]
-            keep: Any = slice(slots.committed + len(path))
-            if list(path) != list(range(len(path))):
-                keep = [*range(slots.committed), *(slots.committed + node for node in path)]
+            keep, moves = slice(slots.committed + len(path)), slots.moves(path)
             for layer in cache.layers:
+                for part in (layer.keys, layer.values) if moves else ():
+                    sources, places = map(list, zip(*moves, strict=True))
+                    part[..., places, :] = part[..., sources, :]
                 layer.keys, layer.values = layer.keys[..., keep, :], layer.values[..., keep, :]
             slots.commit(len(path))
 
@@ -121,7 +130,7 @@ class ReferenceRunner:
     def _tree_layout(self, tree: Tree, slots: Slots) -> dict[str, Any]:
         module, config = self._model.module, self._model.config
         if not self._model.takes_trees:
-            raise ValueError(f"{type(module).__name__} builds its own masks, and takes no tree.")
+            raise ValueError(f"{type(module).__name__} is not known to take a tree.")
         positions, distances = slots.place(tree)
 
         def mask(window: int) -> torch.Tensor:

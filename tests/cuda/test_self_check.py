@@ -11,7 +11,7 @@ from specdec import SpecdecError
 from specdec.cli import main
 from specdec.kernels.cuda import twins
 from specdec.runners import devices
-from specdec.runners.cuda import chain, sampling, self_check
+from specdec.runners.cuda import drafting, sampling, self_check
 from specdec.runners.cuda.graphs import Graphs
 from specdec.runners.cuda.workspace import Workspace
 from tests.support import PROMPT, decoder, plain, tiny
@@ -96,12 +96,12 @@ def test_work_that_reads_a_value_back_cannot_be_captured(how_it_runs, monkeypatc
 
 
 @pytest.mark.usefixtures("old_card")
-def test_a_chain_that_cannot_be_captured(how_it_runs, monkeypatch):
+def test_a_draft_that_cannot_be_captured(how_it_runs, monkeypatch):
     class Peeking(sampling.DeviceSampler):
         def perturbed(self, scores, keys):
             return super().perturbed(scores, keys) + 0 * int(keys[0])
 
-    monkeypatch.setattr(chain, "DeviceSampler", Peeking)
+    monkeypatch.setattr(drafting, "DeviceSampler", Peeking)
     assert "CUDA graphs are left out" in how_it_runs()
 
 

@@ -53,8 +53,8 @@ def test_each_node_is_the_guess_of_its_rank(old_card, target, settings, unread):
     tree = draw(runner.workspaces[0], PROMPT, PROMPT[-unread:], *how).fetch()
     for node, ranks in list(enumerate(shape.nodes))[1:]:
         text = PROMPT + tree.branch(node)[:-1]
-        scores = sampler.scores(logits_of(target, text)[-1], text)
-        assert tree.tokens[node] == sampler.rank(scores, len(text), Purpose.TARGET, 3)[0][ranks[-1]]
+        guesses, _ = sampler.guesses(logits_of(target, text)[-1], text, 3)
+        assert tree.tokens[node] == guesses[ranks[-1]]
 
 
 def test_auto_merges_lookup_with_captured_shapes_and_reads_the_device_once(costed, monkeypatch):

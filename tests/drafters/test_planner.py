@@ -75,14 +75,15 @@ def test_auto_backs_off_from_a_useless_draft(machine, wide, step, passes):
     assert machine.speedup() > 0.95
 
 
-def test_auto_takes_the_draft_up_again_when_it_gets_better(machine, wide, monkeypatch):
-    machine.load(wide, wide, step=5)
+@pytest.mark.parametrize("step", [5, 20])
+def test_auto_takes_the_draft_up_again_when_it_gets_better(machine, wide, monkeypatch, step):
+    machine.load(wide, wide, step)
     vocabulary, steps = machine.pair._pair.draft.vocabulary, machine.pair.stream(PROMPT)
     with monkeypatch.context() as patch:
         patch.setattr(vocabulary, "to_target", np.negative)
         bad = list(itertools.islice(steps, 40))
-    assert sum(step.seconds.draft == 0 for step in bad[20:]) > 10
-    assert len(list(steps)) < 88 / 2.5
+    assert sum(each.seconds.draft == 0 for each in bad[20:]) > 10
+    assert len(list(steps)) < 88 / 2
 
 
 @pytest.mark.parametrize("blur", [0, 0.005, 0.015])
@@ -108,12 +109,27 @@ def test_a_chain_is_shorter_where_the_draft_is_unsure(machine, wide):
     )
 
 
-def test_the_rounds_correct_costs_that_no_longer_hold(machine, wide):
+def test_the_rounds_correct_a_cost_that_no_longer_holds(machine, wide):
+    machine.load(wide, blurred(wide, 0.005), step=2)
+    before = machine.run().steps[-10:]
+    machine.step = 50  # as a small model's attention does, late in a long text
+    after = machine.run().steps[-10:]
+    assert sum(s.seconds.draft / 50 for s in after) < 0.7 * sum(s.seconds.draft / 2 for s in before)
+
+
+def test_noise_does_not_shrink_the_drafts(machine, wide):
     machine.passes = FLAT
-    machine.load(wide, blurred(wide, 0.03), step=5)
-    before = sizes(machine.run())
-    machine.passes = 100 + 40 * np.arange(-1, 32)  # as attention does, late in a long text
-    assert np.mean(sizes(machine.run())[-10:]) < np.mean(before) / 2
+    machine.load(wide, blurred(wide, 0.015), step=2)
+    calm = sizes(machine.run())
+    machine.stalls = iter(np.random.default_rng(0).exponential(25, 999))
+    assert np.mean(sizes(machine.run())[-20:-2]) > 0.6 * np.mean(calm[-20:-2])
+
+
+def test_a_first_pass_that_also_captures_its_graph_is_not_its_cost(machine, target):
+    machine.passes = FLAT
+    machine.load(target, target, step=10)
+    machine.stalls = iter([0, *[1000] * 5])
+    assert machine.pair._pair.costs(quiet).target_pass == (100,) * 16
 
 
 def test_auto_merges_both_sources_and_starts_each_text_afresh(machine):

@@ -38,7 +38,7 @@ def test_each_node_of_a_tree_gets_the_logits_of_its_own_branch(name, runner):
 
 
 def test_a_model_that_builds_its_own_masks_takes_no_tree():
-    with pytest.raises(ValueError, match="takes no tree"):
+    with pytest.raises(ValueError, match="not known to take a tree"):
         after(loaded(tiny("gpt_neo")).target, TEXT).extend({0: TREE})
 
 

@@ -10,7 +10,7 @@ from tests.ui.drawing import DROPPED, check_lane, check_plot, listen, show, step
 from tests.ui.serving import app_process, await_state, start
 
 KEPT = "[data-verdict]:not([data-verdict=rejected], [data-verdict=discarded])"
-STORY = "Write a short story about a lighthouse keeper who finds a map in a bottle."
+CODE = "Write a Python function that finds a value in a sorted list by binary search."
 BARS = "document.querySelector('#acceptance-plot').data[0].y"
 
 
@@ -209,8 +209,8 @@ def test_a_trees_other_choices_stand_above_their_place_and_never_in_the_text(ope
 
 def test_sampling_in_the_dark_matches_with_coupled_and_says_why_not_with_rejection(open_page):
     page = open_page("?__theme=dark")
-    page.get_by_role("button", name="story").click()
-    expect(page.locator("#prompt textarea")).to_have_value(STORY)
+    page.get_by_role("button", name="code").click()
+    expect(page.locator("#prompt textarea")).to_have_value(CODE)
     page.fill("#seed input", "12345678901234567891")
     start(page, pair="smol", temperature=1, top_k=50, top_p=0.95, max_new_tokens=40)
     await_state(page, "done")
