@@ -1,14 +1,16 @@
 """Exact, fast speculative decoding. The names below are the whole public library."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from .errors import SpecdecError
 from .events import Result, Stats, Step
 
 if TYPE_CHECKING:
+    from . import theory
     from .decoder import Decoder
 
-__all__ = ["Decoder", "Result", "SpecdecError", "Stats", "Step"]
+__all__ = ["Decoder", "Result", "SpecdecError", "Stats", "Step", "theory"]
 
 
 def __getattr__(name: str) -> Any:
@@ -17,4 +19,6 @@ def __getattr__(name: str) -> Any:
         from .decoder import Decoder
 
         return Decoder
+    if name == "theory":
+        return importlib.import_module(".theory", __name__)
     raise AttributeError(f"module 'specdec' has no attribute {name!r}")
