@@ -57,7 +57,8 @@ class Decoder:
         request = Request(self._pair, prompt, Settings.parse(settings))  # refuses now, not later
 
         def steps() -> Generator[Step, None, None]:
-            yield from request.lanes([request.method])[0]
+            explain = request.explainer() if request.settings.inspect else None
+            yield from request.lanes([request.method], explain=explain)[0]
 
         return steps()
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Verdict = Literal["accepted", "rejected", "discarded", "corrected", "bonus", "plain"]
+# How a token was chosen: the highest p; the highest log p plus noise; or by the p/q test.
+Rule = Literal["greedy", "noise", "ratio"]
 FinishReason = Literal["eos", "stop", "length"]
 
 # Told what slow work is under way and, if known, its share done. It may raise to cancel that work.
@@ -26,6 +28,28 @@ class Node:
     verdict: Verdict
     source: str  # who wrote it: the draft "model", "lookup" or the "target"
     margin: float | None = None  # of a kept token: its lead over the runner-up, in logits
+
+
+@dataclass(frozen=True)
+class Option:
+    """A token that was in the running at one position."""
+
+    token: int
+    text: str
+    p: float
+    q: float | None  # None where no draft model looked
+    residual: float | None  # under the rule "ratio"
+    noise: float | None  # under the rule "noise"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How the target chose one token of the text."""
+
+    after: int  # the index in the round's nodes of that token's parent, or -1
+    rule: Rule
+    options: tuple[Option, ...]  # by falling p
+    random: float | None  # under the rule "ratio", the number that p/q had to exceed
 
 
 @dataclass(frozen=True)
@@ -54,6 +78,7 @@ class Step:
     seed: int
     finish_reason: FinishReason | None = None
     notes: tuple[str, ...] = ()  # what the user should know, such as that drafting stopped
+    decisions: tuple[Decision, ...] = ()  # one for each new token, if asked for
 
 
 @dataclass(frozen=True)

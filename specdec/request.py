@@ -17,6 +17,7 @@ from .drafters.planner import Scope
 from .drafters.reader import MOST_READ, Reader
 from .errors import SpecdecError
 from .events import Report, Step, quiet
+from .inspection import Explain, Explainer, Witness
 from .loaded_pair import LoadedPair
 from .methods import BASELINE, Method
 from .prompts import Prompt, encode
@@ -69,8 +70,13 @@ class Request:
         return Scope.of(method, costs, takes_trees=not self.pair.takes_no_tree)
 
     @shortage_refused("reading the prompt into a cache", _TO_FIT)
-    def lanes(self, methods: Sequence[Method], report: Report = quiet) -> list[Lane]:
-        """A stream for each method. The target reads the prompt once; each is charged for it."""
+    def lanes(
+        self, methods: Sequence[Method], report: Report = quiet, explain: Explain | None = None
+    ) -> list[Lane]:
+        """A stream for each method. The target reads the prompt once; each is charged for it.
+
+        `explain` sees p and q of each round of the first lane, and may add to its Step.
+        """
         methods = [self.resolve(method) for method in methods]
         scopes = [self.prepare(method, report) for method in methods]
         first = self._runner(self.pair.target)
@@ -81,8 +87,16 @@ class Request:
             reader = self._reader(method)
             drafter, own_seconds = self._drafter(scope, reader, report) if scope else (None, 0.0)
             verify = self._verify(target, scope if isinstance(scope, int) else scope.nodes)
-            lanes.append(self._lane(target, drafter, verify, seconds + own_seconds))
+            if explain and target is first:
+                witness = Witness(verify, reader)
+                lane = self._lane(target, drafter, witness, seconds + own_seconds)
+                lanes.append(witness.explained(lane, explain))
+            else:
+                lanes.append(self._lane(target, drafter, verify, seconds + own_seconds))
         return lanes
+
+    def explainer(self) -> Explain:
+        return Explainer(self.verifier, self.sampler, self.pair.tokenizer)
 
     def _lane(
         self, target: Runner, drafter: Drafter | None, verify: Verify, prefill_seconds: float

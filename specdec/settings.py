@@ -107,6 +107,9 @@ class Settings(Checked):
     chat: bool = Field(
         default=True, description="Whether a string goes through the model's chat template."
     )
+    inspect: bool = Field(
+        default=False, description="Whether each Step tells how its tokens were chosen."
+    )
 
 
 class LoadOptions(Checked):

@@ -15,7 +15,8 @@ class Race:
 
     def run(self, report: Report = quiet) -> Generator[tuple[str, Step], None, None]:
         """Always advance the lane that has used less time, and yield its name and its Step."""
-        lanes = self._request.lanes([self._request.method, BASELINE], report)
+        request = self._request
+        lanes = request.lanes([request.method, BASELINE], report, request.explainer())
         streams = dict(zip(self._steps, lanes, strict=True))
         reached = dict.fromkeys(streams, 0.0)
         while reached:

@@ -102,4 +102,5 @@ def _parameters() -> Iterator[inspect.Parameter]:
     yield from (flag(name, text, "Models") for name, text in _MODEL_HELP.items())
     for panel, declared in (("Models", LoadOptions), ("Settings", Settings)):
         for name, field in declared.model_fields.items():
-            yield flag(name, field.description, panel, field.default)
+            if name != "inspect":  # no command prints Steps; a recording is always inspected
+                yield flag(name, field.description, panel, field.default)

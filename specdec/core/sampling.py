@@ -97,7 +97,8 @@ class Sampler:
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
-    weights = np.exp(scores - scores.max())
+    kept = scores > -np.inf  # often few, and exp is slow in float64
+    weights = np.exp(scores - scores.max(), out=np.zeros_like(scores), where=kept.all() or kept)
     return weights / weights.sum()
 
 

@@ -49,10 +49,17 @@ def follow(tree: Tree, choice_after: Callable[[int], Choice]) -> Ruling:
     return Ruling(tree, tree.lineage(last), choices)
 
 
-def rejection(tree: Tree, logits: np.ndarray, text: list[int], sampler: Sampler) -> Ruling:
+def rejection(
+    tree: Tree,
+    logits: np.ndarray,
+    text: list[int],
+    sampler: Sampler,
+    resample_from: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+) -> Ruling:
     """Keep a draft x with probability min(1, p(x) / q(x)); else sample from the residual.
 
-    Leviathan et al., arXiv 2211.17192, Algorithm 1.
+    Leviathan et al., arXiv 2211.17192, Algorithm 1. `resample_from` is only for showing the bias
+    of anything but the residual.
     """
     if sampler.greedy:  # p and q are point masses, and the test is one of equality
         return coupled(tree, logits, text, sampler)
@@ -70,7 +77,7 @@ def rejection(tree: Tree, logits: np.ndarray, text: list[int], sampler: Sampler)
                 choices.append(Choice(x))
                 continue
             with np.errstate(divide="ignore"):
-                scores = np.log(residual(p, q))
+                scores = np.log((resample_from or residual)(p, q))
         choices.append(sampler.choose(scores, len(context), Purpose.TARGET))
         break
     return Ruling(tree, list(range(len(choices))), choices)

@@ -15,9 +15,10 @@ from ..core.verifiers import Ruling
 from ..runners.cuda.drafting import CATCH_UP, draw, graph_key
 from ..runners.cuda.drawn import Drawn
 from ..runners.cuda.runner import CudaRunner
+from ..runners.cuda.sampling import Rows
 from ..runners.cuda.shape import Shape
 from ..runners.cuda.workspace import Workspace
-from .reader import Reader
+from .reader import Reader, Reading
 from .vocabulary import Vocabulary
 
 _RUN = 16  # tokens that one graph catches up on
@@ -48,7 +49,7 @@ class GraphDrafter:
         self._noise = noise
         self._stays = stays
         self._spaces = [(s, _renumbering(reader.vocabulary, s)) for s in reader.runner.workspaces]
-        self._round: dict[int, tuple[int, int]] = {}  # by row: tokens before the root; nodes read
+        self._round: dict[int, tuple[int, Rows]] = {}  # by row: tokens before the root; logits
 
     def rehearse(self, sampler: Sampler, deepest: int) -> None:
         """Capture a graph for every shape. This overwrites the cache, so it comes first."""
@@ -72,9 +73,10 @@ class GraphDrafter:
         return trees
 
     def observe(self, rulings: Mapping[int, Ruling]) -> None:
-        for i, (before, read) in self._round.items():
-            tree = rulings[i].tree
-            self._reader.keep(i, before, Tree(tree.tokens[:read], tree.parents[:read]), rulings[i])
+        for i, (before, rows) in self._round.items():
+            tree, count = rulings[i].tree, len(rows.logits)
+            read = Tree(tree.tokens[:count], tree.parents[:count])
+            self._reader.keep(i, Reading(before, read, rows), rulings[i])
         for i, ruling in rulings.items():
             self._pickers[i].observe(ruling)
 
@@ -82,9 +84,10 @@ class GraphDrafter:
         reader, (space, renumbering) = self._reader, self._spaces[i]
         while (unread := reader.unread(i, row)) > CATCH_UP:
             self._catch_up(i, row.tokens[-unread:-1][:_RUN])
-        self._round[i] = unread - 1, shape.levels[-1].stop
         own = reader.vocabulary.to_draft(row.tokens[-unread:])
-        return draw(space, row.tokens, own, shape, row.sampler, self._noise, renumbering)
+        drawn = draw(space, row.tokens, own, shape, row.sampler, self._noise, renumbering)
+        self._round[i] = unread - 1, Rows(space, drawn.logits)
+        return drawn
 
     def _catch_up(self, i: int, tokens: list[int]) -> None:
         """After rounds without the model, or a branch of lookup's. Padded, to use one graph."""

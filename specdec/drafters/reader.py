@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ _WITH_A_STEP = 12  # tokens of the text that a step catches up on; more need a p
 _CHUNK = 64
 
 
+class Reading(NamedTuple):
+    """What a round has put in the cache, tentatively."""
+
+    before: int  # tokens of the text, ahead of the root
+    tree: Tree
+    logits: Any  # by node
+
+
 class Reader:
     """Takes and gives the target's ids."""
 
@@ -24,7 +33,8 @@ class Reader:
         self.vocabulary = vocabulary
         self._context = context  # positions that the draft model can read
         self._known: dict[int, int] = {}  # by row: how much of the text is in the cache
-        self._round: dict[int, tuple[int, Tree]] = {}  # by row: tokens before the root; guesses
+        self._round: dict[int, Reading] = {}
+        self._last: dict[int, tuple[int, Reading]] = {}  # by row, with the text's length then
         self._out_of_context: set[int] = set()
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
@@ -51,30 +61,41 @@ class Reader:
         self, rows: Mapping[int, Progress], trees: Mapping[int, Tree]
     ) -> dict[int, list[np.ndarray]]:
         """One step. Each tree may have grown since the last; returns its new nodes' logits."""
-        whole, fresh = {}, {}
+        whole = {}
         for i, tree in trees.items():
             row = rows[i]
             while (excess := self.unread(i, row) - 1) >= _WITH_A_STEP:
                 self.prefill({i: row.tokens[-excess - 1 : -1][:_CHUNK]})
             own = tree.behind(row.tokens[-excess - 1 : -1])
             whole[i] = replace(own, tokens=tuple(self.vocabulary.to_draft(own.tokens)))
-            fresh[i] = len(tree) - (len(self._round[i][1]) if i in self._round else 0)
-            self._round[i] = excess, tree
-        return {
-            i: [self.vocabulary.to_target(line) for line in logits[-fresh[i] :]]
-            for i, logits in self.runner.extend(whole).items()
-        }
+            earlier = self._round[i].logits if i in self._round else []
+            self._round[i] = Reading(excess, tree, earlier)
+        fresh = {}
+        for i, logits in self.runner.extend(whole).items():
+            _, tree, earlier = self._round[i]
+            fresh[i] = list(map(self.vocabulary.to_target, logits[len(earlier) - len(tree) :]))
+            earlier += fresh[i]
+        return fresh
 
     def settle(self, rulings: Mapping[int, Ruling]) -> None:
-        """Keep what was read of the accepted drafts."""
-        for i, (before, tree) in self._round.items():
-            self.keep(i, before, tree, rulings[i])
+        for i, reading in self._round.items():
+            self.keep(i, reading, rulings[i])
         self._round = {}
 
-    def keep(self, i: int, before: int, read: Tree, ruling: Ruling) -> None:
-        """The cache tentatively holds `before` tokens of the text, and then the tree `read`."""
-        path = read.path_of([ruling.tree.tokens[node] for node in ruling.path[1:]])
+    def keep(self, i: int, reading: Reading, ruling: Ruling) -> None:
+        """Keep what was read of the accepted drafts."""
+        before = reading.before
+        self._last[i] = self._known.get(i, 0) + before + 1, reading
+        path = reading.tree.path_of([ruling.tree.tokens[node] for node in ruling.path[1:]])
         self.commit(i, [*range(before), *(before + node for node in path)])
+
+    def logits_after(self, i: int, length: int, branch: Sequence[int]) -> tuple[Any, int] | None:
+        """The rows of the round that began at this length, and this branch's, if it was read."""
+        if i not in self._last or self._last[i][0] != length:
+            return None
+        _, tree, logits = self._last[i][1]
+        path = tree.path_of(branch)
+        return (logits, path[-1]) if len(path) > len(branch) else None
 
     def commit(self, i: int, path: Sequence[int]) -> None:
         self.runner.commit({i: path})

@@ -13,6 +13,7 @@ from specdec.runners.cuda.graphs import Graphs
 from specdec.runners.cuda.shape import Shape
 from tests.cuda.emulation import Watch
 from tests.support import PROMPT, always_wrong, blurred, decoder, loaded, logits_of, plain, tiny
+from tests.test_inspection import CASES, check
 
 ODDS = [0.6, 0.2, 0.1]
 SAMPLED = {"temperature": 0.9, "repetition_penalty": 1.4}
@@ -92,3 +93,8 @@ def test_a_sampled_tree_and_lookup_give_the_baselines_ids(costed, target, draft)
     for method in ("tree", "lookup"):
         result = pair.generate(PROMPT * 2, method=method, gamma=2, **settings)
         assert (result.token_ids, result.stats.drafted > 0) == (expected, True)
+
+
+@pytest.mark.parametrize(("how", "sampling"), CASES[:3])
+def test_decisions_are_read_off_the_device(costed, target, draft, how, sampling):
+    check(costed(target, draft), target, draft, how, sampling)

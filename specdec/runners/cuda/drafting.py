@@ -41,7 +41,7 @@ def draw(
     on_device, needs_q = DeviceSampler(sampler, text, space), sampler.needs_q(purpose)
 
     def work() -> tuple[Tensor, ...]:
-        guesses, q = keys[:0], []
+        guesses, read, q = keys[:0], [], []
         rows, tokens, branches = table[:CATCH_UP], table[:CATCH_UP, TOKEN], picks[:1, :0]
         for step, level in enumerate(shape.levels):
             if step:
@@ -52,11 +52,12 @@ def draw(
             logits = space.logits(tokens, rows)[-len(level) :].nan_to_num(0, 0, 0)
             if renumbering:
                 logits = logits.index_select(1, renumbering[0]) + renumbering[1]
+            read.append(logits)
             scores = on_device.scores(logits, branches)
             q += [scores.softmax(1)] if needs_q else []
             scores = on_device.perturbed(scores, keys[step : step + 1])
             guesses = torch.cat([guesses, _best(scores, logits, shape.width)])
-        return guesses.take(picks[1:, -1]), *([torch.cat(q)] if q else [])
+        return guesses.take(picks[1:, -1]), torch.cat(read), *([torch.cat(q)] if q else [])
 
     results = space.graphs.run(graph_key(shape, sampler, purpose), work)
     return Drawn.after(text[-1], shape.parents, *results)

@@ -13,14 +13,21 @@ class Drawn(Tree):
     """On the host, the drawn nodes' tokens are zeros. Nodes that it grows later are its own."""
 
     drafts: Tensor = field(kw_only=True)  # of the nodes after the root
+    logits: Tensor = field(kw_only=True)  # the draft's, after each node that it read
     drawn_from: Tensor | None = field(kw_only=True)  # q of a chain: [drafts, vocab]
 
     @classmethod
     def after(
-        cls, root: int, parents: tuple[int, ...], drafts: Tensor, q: Tensor | None = None
+        cls,
+        root: int,
+        parents: tuple[int, ...],
+        drafts: Tensor,
+        logits: Tensor,
+        q: Tensor | None = None,
     ) -> "Drawn":
         tokens, sources = (root, *[0] * len(drafts)), ("target", *["model"] * len(drafts))
-        return cls(tokens, parents, sources, (None,) * len(tokens), drafts=drafts, drawn_from=q)
+        shape = tokens, parents, sources, (None,) * len(tokens)
+        return cls(*shape, drafts=drafts, logits=logits, drawn_from=q)
 
     def known_as(self, tokens: Sequence[int]) -> Tree:
         return Tree(tuple(tokens), self.parents, self.sources, self.q)

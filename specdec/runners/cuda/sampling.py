@@ -4,6 +4,7 @@ No row's token depends on how many rows there are: maxima and integer sums have 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +21,13 @@ def variant(sampler: Sampler) -> tuple[bool, bool, bool]:
     """All that a graph depends on: whether the sampler is greedy, cuts and penalises."""
     cuts = not sampler.greedy and (sampler.top_k > 0 or sampler.top_p < 1)
     return sampler.greedy, cuts, sampler.repetition_penalty != 1
+
+
+class Rows(NamedTuple):
+    """Logits that are still on the device."""
+
+    workspace: Workspace
+    logits: Tensor
 
 
 class DeviceSampler:
@@ -73,6 +81,16 @@ class DeviceSampler:
         total = sums[:, -1:]
         cut |= (sums <= ((1 - self._top_p) * total).long()) & (sums < total) & (self._top_p < 1)
         return torch.empty_like(cut).scatter_(1, order, cut)
+
+
+@torch.inference_mode()
+def probabilities(
+    space: Workspace, logits: Tensor, sampler: Sampler, context: Sequence[int]
+) -> np.ndarray:
+    """Of one row, for the host to look at between rounds."""
+    no_branch = logits.new_zeros((1, 0), dtype=torch.int64)
+    scores = DeviceSampler(sampler, context, space).scores(logits[None], no_branch)
+    return scores[0].softmax(0).float().cpu().numpy()
 
 
 def uniform(keys: Tensor, tokens: Tensor) -> Tensor:

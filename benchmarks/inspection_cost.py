@@ -1,0 +1,47 @@
+"""What gathering p and q adds to a lane's time. It runs between rounds, so no lane's clock has it.
+
+python -m benchmarks.inspection_cost [PAIR]
+"""
+
+import sys
+from collections.abc import Iterator
+from time import perf_counter
+
+from specdec.analysis.prompt_sets import first_of_each, read_prompts
+from specdec.events import Result, Step, quiet
+from specdec.inspection import Position
+from specdec.pairs import Catalogue
+from specdec.request import Request
+from specdec.settings import Settings
+
+CASES = {
+    "greedy": Settings(),
+    "temperature 0.7, top-p 0.9": Settings(temperature=0.7, top_p=0.9, seed=0),
+    "temperature 1, rejection": Settings(temperature=1, verifier="rejection", seed=0),
+}
+
+
+def seconds(request: Request) -> tuple[float, float]:
+    """Of gathering, and of decoding."""
+    explainer, spent = request.explainer(), []
+
+    def timed(step: Step, positions: Iterator[Position]) -> Step:
+        started = perf_counter()
+        explained = explainer(step, positions)
+        spent.append(perf_counter() - started)
+        return explained
+
+    result = Result.of(request.lanes([request.method], explain=timed)[0])
+    return sum(spent), result.stats.decode_seconds
+
+
+def main(name: str = "smollm2") -> None:
+    pair, tasks = Catalogue.read().get(name).load(quiet), first_of_each(read_prompts(), 1)[:3]
+    for case, settings in CASES.items():
+        each = [seconds(Request(pair, task.prompt, settings)) for task in tasks]
+        gathering, decoding = map(sum, zip(*each, strict=True))
+        print(f"{case}: {gathering / decoding:.1%}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
