@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import Field
 
 from .errors import SpecdecError
 from .events import Report
-from .files import read_text, shipped
+from .files import read_yaml, shipped
 from .loaded_pair import LoadedPair, plan_pair
 from .runners.devices import best_device
 from .settings import Checked, LoadOptions
-
-_MAX_DEPTH = 8
 
 
 class Pair(LoadOptions):
@@ -49,10 +46,9 @@ class Catalogue:
     @classmethod
     def read(cls, path: Path | None = None) -> "Catalogue":
         path = path or shipped("configs/pairs.yaml")
-        text, where = read_text(path, max_megabytes=1), str(path)
+        content, where = read_yaml(path), str(path)
         try:
-            content = yaml.load(text, _StrictLoader)
-            file = _File.parse(content if isinstance(content, dict) else {})
+            file = _File.parse(content)
             pairs = {}
             for name, entry in file.pairs.items():
                 where = f"{path}, pair {name}"
@@ -61,7 +57,7 @@ class Catalogue:
             catalogue = cls(pairs, file.without_gpu)
             if file.without_gpu:
                 catalogue.get(file.without_gpu)
-        except (SpecdecError, yaml.YAMLError, ValueError) as error:
+        except SpecdecError as error:
             raise SpecdecError(f"{where}: {error}") from None
         return catalogue
 
@@ -86,25 +82,3 @@ class Catalogue:
                 break
         on_cpu = {"device": "cpu"} if device == "auto" else {}
         return fallback, self.pairs[fallback].changed(changes | on_cpu)
-
-
-class _StrictLoader(yaml.SafeLoader):
-    """Keys are text, so a pair may be called 1.7. Repeated keys, and deep nesting, are refused."""
-
-    depth = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        if self.depth > _MAX_DEPTH:
-            raise SpecdecError(f"It nests deeper than the limit of {_MAX_DEPTH} levels.")
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        if isinstance(node, yaml.MappingNode):
-            seen = set()
-            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-                if key.value in seen:
-                    raise SpecdecError(f"Line {key.start_mark.line + 1} repeats {key.value}.")
-                seen.add(key.value)
-                if key.value != "<<":
-                    key.tag = "tag:yaml.org,2002:str"
-        return node

@@ -29,7 +29,14 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that no worker ends long after the others."""
-    slowest = "test_paths", "test_page", "test_exactness", "test_zero_gpu", "test_mishaps"
+    slowest = (
+        "test_paths",
+        "test_page",
+        "test_stage",
+        "test_exactness",
+        "test_zero_gpu",
+        "test_mishaps",
+    )
     items.sort(key=lambda item: item.path.stem not in slowest)
 
 

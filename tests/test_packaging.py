@@ -10,6 +10,7 @@ import yaml
 from packaging.requirements import Requirement
 
 from specdec.pairs import Catalogue
+from specdec.ui.assets import RECORDINGS
 
 ROOT = Path(__file__).parent.parent
 SPACE = yaml.safe_load((ROOT / "README.md").read_text(encoding="utf-8").split("---\n")[1])
@@ -28,6 +29,8 @@ print(specdec.__file__, "smollm2" in Catalogue.read().pairs, len(read_prompts())
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     out = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment)
     assert out.decode().split() == [str(tmp_path / "site/specdec/__init__.py"), "True", "True"]
+    for name in ("configs/presets.yaml", *(f"assets/{name}.json" for name in RECORDINGS)):
+        assert (tmp_path / "site/specdec" / name).is_file()
     for static in ("specdec/ui/static", "specdec/analysis/benchmark/static"):
         assert sorted(os.listdir(tmp_path / "site" / static)) == sorted(os.listdir(ROOT / static))
 

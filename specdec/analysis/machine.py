@@ -50,6 +50,15 @@ def summary() -> dict[str, Any]:
     }
 
 
+def name(device: str) -> str:
+    """In a few words, for a recording's label."""
+    if gpus := re.findall(r"cuda(?::\d+)?", device):
+        return ", ".join(dict.fromkeys(torch.cuda.get_device_properties(gpu).name for gpu in gpus))
+    return f"{_processor()}, " + (
+        f"{torch.get_num_threads()} threads" if device == "cpu" else device
+    )
+
+
 def bandwidth(device: str) -> float:
     """Bytes a second that its memory gives at best."""
     if not devices.is_cuda(device):

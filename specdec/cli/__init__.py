@@ -1,8 +1,9 @@
 """The command line. Heavy imports wait until the flags have been checked."""
 
+import itertools
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,10 +13,13 @@ import typer
 from ..analysis.benchmark import report as html_report
 from ..analysis.benchmark.lineup import Lineup
 from ..analysis.prompt_sets import first_of_each, read_prompts
+from ..analysis.recording import Recording
 from ..errors import SpecdecError
-from ..events import Result
+from ..events import Result, Step
+from ..files import require_writable, write_text
 from ..prompts import require_content
 from ..redaction import hide_secrets, redact_output
+from ..ui import standalone
 from . import diagnosis, terminal
 from .flags import Flags, with_flags
 
@@ -27,18 +31,16 @@ commands = typer.Typer(
 )
 
 AsJson = Annotated[bool, typer.Option("--json", help="Write one JSON value to stdout.")]
+Host = Annotated[str, typer.Option(envvar="GRADIO_SERVER_NAME", help="The address to serve on.")]
+Port = Annotated[int, typer.Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, help="The port.")]
 
 
 @commands.command()
 @with_flags
 def app(
     flags: Flags,
-    host: Annotated[
-        str, typer.Option(envvar="GRADIO_SERVER_NAME", help="The address to serve on.")
-    ] = "127.0.0.1",
-    port: Annotated[
-        int, typer.Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, help="The port.")
-    ] = 7860,
+    host: Host = "127.0.0.1",
+    port: Port = 7860,
     share: Annotated[
         bool, typer.Option("--share", envvar="GRADIO_SHARE", help="Open a public Gradio link.")
     ] = False,
@@ -49,6 +51,7 @@ def app(
         str | None,
         typer.Option(envvar="SPECDEC_AUTH", metavar="[NAME:]PASSWORD", help="Ask for a login."),
     ] = None,
+    presets: Annotated[Path | None, typer.Option(help="Another file of scenes.")] = None,
 ) -> None:
     """Serve the race in the browser. Settings given here are the page's first values."""
     from ..ui.exposure import Exposure, Login, on_zero_gpu
@@ -58,9 +61,13 @@ def app(
     redact_output(redact, sys.stdout, sys.stderr)
     if on_zero_gpu():
         from ..ui import zero_gpu  # noqa: F401, it has to come before torch
+    from ..ui.scenes import Talk
     from ..ui.server import serve
 
-    serve(*flags.catalogue(), flags.settings, Exposure(host, port, share, public, login), redact)
+    catalogue, first = flags.catalogue()
+    talk = Talk.read(presets, catalogue if presets else None)  # ours may name a missing pair
+    exposure = Exposure(host, port, share, public, login)
+    serve(catalogue, first, flags.settings, exposure, redact, talk)
 
 
 @commands.command()
@@ -68,16 +75,27 @@ def app(
 def generate(
     flags: Flags,
     prompt: Annotated[str, typer.Argument(help="What the model answers or continues.")],
+    record: Annotated[
+        Path | None, typer.Option(help="Race plain decoding too, and save both for replay.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Answer a prompt, with kept and rejected drafts in colour."""
     require_content(prompt)
+    if record:
+        require_writable(record)
+    from ..analysis.telling import record_race
     from ..request import Request
 
     with terminal.progress() as report:
         request = Request(flags.pair().load(report), prompt, flags.settings)
         terminal.tell(*request.pair.describe())
-        (steps,) = request.lanes([request.method], report)
+        steps: Iterator[Step]
+        if record:
+            steps = record_race(request, prompt, record, report)
+            steps = itertools.chain([next(steps)], steps)  # the bar shows the prompt being read
+        else:
+            (steps,) = request.lanes([request.method], report)
     result = Result.of(steps if as_json else terminal.stream(steps))
     terminal.tell(*(note for step in result.steps for note in step.notes))
     if as_json:
@@ -85,6 +103,25 @@ def generate(
         print(json.dumps(fields | {"stats": asdict(result.stats)}))
     else:
         terminal.show_figures(result)
+
+
+@commands.command()
+def replay(
+    file: Annotated[Path, typer.Argument(help="A recording, from the page or from generate.")],
+    html: Annotated[
+        Path | None, typer.Option(help="Write one self-contained page, instead of serving it.")
+    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 7860,
+) -> None:
+    """Play a recorded race in the browser, with no model and no network."""
+    page = standalone.render(Recording.read(file))
+    if html is None:
+        standalone.serve(page, host, port)
+    elif html.exists() and html.samefile(file):
+        raise SpecdecError(f"{html} is the recording itself. Name another file for the page.")
+    else:
+        write_text(html, page)
 
 
 def _several(text: str) -> Any:

@@ -11,6 +11,7 @@ from ..pairs import Catalogue, Pair
 from ..settings import Checked, LoadOptions, Settings, Slider
 from .limits import Limits
 from .method_control import link_method, method_control
+from .scenes import Scene
 
 _CONTINUATION = Task("continuation", "The best way to learn a new language is")
 _LOAD_CHOICES = {"runner": "Runner", "dtype": "Precision", "quantize": "Quantise"}
@@ -25,6 +26,14 @@ def _choices(declared: type[Checked], name: str) -> list[str]:
         return ["none" if kind is type(None) else kind]
 
     return sorted(spelt(declared.model_fields[name].annotation), key=lambda value: value != "none")
+
+
+def _typed(settings: Settings) -> dict[str, str]:
+    """The settings that are text on the page."""
+    return {
+        "seed": "" if settings.seed is None else str(settings.seed),
+        "stop": "\n".join(stop.replace("\n", r"\n") for stop in settings.stop),
+    }
 
 
 class Controls:
@@ -71,6 +80,19 @@ class Controls:
         values["stop"] = [line.replace(r"\n", "\n") for line in lines if line]
         return pair, prompt, Settings.parse(self._settings.model_dump() | values)
 
+    def showing(self, scene: Scene) -> list[Any]:
+        """The values of `inputs` for a scene; None where one stays as it is."""
+        automatic = scene.gamma == "auto"
+        pair = scene.pair if scene.pair in self._catalogue.pairs else None
+        values = scene.model_dump() | {
+            "pair": pair,
+            "method": "chain" if scene.method == "auto" and not automatic else scene.method,
+            "gamma": None if automatic else scene.gamma,
+            "auto_gamma": automatic,
+            **_typed(scene),
+        }
+        return [values.get(name) for name in self._fields]
+
     def _add_prompt(self, first: str) -> None:
         pairs = [(pair.label or name, name) for name, pair in self._catalogue.pairs.items()]
         self._fields["pair"] = gr.Dropdown(
@@ -101,7 +123,7 @@ class Controls:
         self._slider(
             "max_new_tokens", "Length", most=self._limits.new_tokens if self._limits else None
         )
-        seed = "" if self._settings.seed is None else str(self._settings.seed)
+        seed = _typed(self._settings)["seed"]
         self._fields["seed"] = gr.Textbox(  # not a Number: JavaScript would round a long seed
             seed, label="Seed", placeholder="random", max_lines=1, elem_id="seed"
         )
@@ -111,7 +133,7 @@ class Controls:
         self._choice("verifier", "Verifier", _choices(Settings, "verifier"), settings.verifier)
         self._slider("repetition_penalty", "Repetition penalty")
         self._fields["stop"] = gr.Textbox(
-            "\n".join(stop.replace("\n", r"\n") for stop in settings.stop),
+            _typed(settings)["stop"],
             label="Stop strings",
             placeholder=r"One a line; \n is a line break",
             lines=2,

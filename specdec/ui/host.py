@@ -9,13 +9,14 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from ..analysis.telling import Events
 from ..errors import SpecdecError
 from ..events import Report
 from ..pairs import Pair
 from ..prompts import require_content
 from ..redaction import Redact
 from ..settings import Settings
-from .engine import Engine, Events, Order, failure
+from .engine import Engine, Order, failure
 from .job import Cancelled, Job
 from .limits import Limits
 
@@ -47,9 +48,11 @@ class Host:
         self._preload = pair, job
         return job
 
-    def race(self, visitor: str, pair: Pair, prompt: str, settings: Settings) -> Job:
+    def race(
+        self, visitor: str, pair: Pair, prompt: str, settings: Settings, exactness: bool = False
+    ) -> Job:
         """Queue a race in place of the visitor's earlier one, or refuse it at once."""
-        self._leave(visitor)
+        self.leave(visitor)
         require_content(prompt)
         self._races = [(owner, job) for owner, job in self._races if not job.over]
         if self.limits:
@@ -62,7 +65,7 @@ class Host:
                 )
         if self._preload and self._preload[0] != pair:
             self._cancel_preload()
-        order = Order(pair, prompt, settings, self.limits)
+        order = Order(pair, prompt, settings, self.limits, exactness)
         job = self._submit(functools.partial(self._engine.race, order))
         self._races.append((visitor, job))
         self._has_raced = True
@@ -76,7 +79,7 @@ class Host:
         return job
 
     def stop(self, visitor: str) -> None:
-        self._leave(visitor)
+        self.leave(visitor)
         self._cancel_preload()
 
     async def follow(self, job: Job) -> AsyncIterator[Update]:
@@ -103,7 +106,7 @@ class Host:
         for _, job in [*self._races, *filter(None, [self._preload])]:
             job.cancelled = True
 
-    def _leave(self, visitor: str) -> None:
+    def leave(self, visitor: str) -> None:
         for owner, job in self._races:
             if owner == visitor:
                 job.cancelled = True

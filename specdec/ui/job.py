@@ -4,8 +4,8 @@ import json
 import uuid
 from typing import Any
 
+from ..analysis.telling import Event
 from ..redaction import Redact
-from .engine import Event
 
 
 class Cancelled(BaseException):

@@ -1,7 +1,6 @@
 """The page: controls, the stage that the browser draws, and the events between them."""
 
-from collections.abc import AsyncIterator
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import gradio as gr
@@ -9,35 +8,44 @@ import gradio as gr
 from ..errors import SpecdecError
 from ..pairs import Catalogue
 from ..settings import Settings
+from . import assets
 from .controls import Controls
 from .host import Host, Update
-
-STATIC = Path(__file__).parent / "static"
+from .scenes import Talk
+from .standalone import file_format
 
 # Events that Gradio holds at once, running or waiting. Each tab that watches a load is one.
 MAX_EVENTS = 256
 
 
-def build(catalogue: Catalogue, first: str, settings: Settings, host: Host) -> gr.Blocks:
+def build(
+    catalogue: Catalogue, first: str, settings: Settings, host: Host, talk: Talk
+) -> gr.Blocks:
     async def show_preload() -> AsyncIterator[Update]:
         async for update in host.follow_preload():
             yield update | {"racing": False}
 
-    async def run(request: gr.Request, *values: Any) -> AsyncIterator[Update]:
-        try:
-            job = host.race(_visitor(request), *controls.read(values))
-        except SpecdecError as error:
-            job = host.refusal(error)
-        try:
-            async for update in host.follow(job):
-                yield update | {"racing": True}
-        finally:
-            # Also when the tab is closed. Gradio's `unload` would cost each tab a connection, of
-            # the six that a browser allows.
-            job.cancelled = True
+    def runner(exactness: bool) -> Callable[..., AsyncIterator[Update]]:
+        async def run(request: gr.Request, *values: Any) -> AsyncIterator[Update]:
+            try:
+                job = host.race(_visitor(request), *controls.read(values), exactness)
+            except SpecdecError as error:
+                job = host.refusal(error)
+            try:
+                async for update in host.follow(job):
+                    yield update | {"racing": True}
+            finally:
+                # Also when the tab is closed. Gradio's `unload` would cost each tab a connection,
+                # of the six that a browser allows.
+                job.cancelled = True
+
+        return run
 
     async def stop(request: gr.Request) -> None:
         host.stop(_visitor(request))
+
+    async def leave(request: gr.Request) -> None:
+        host.leave(_visitor(request))
 
     with gr.Blocks(title="specdec", analytics_enabled=False, fill_width=True) as page:
         with gr.Row(elem_id="app"):
@@ -47,23 +55,54 @@ def build(catalogue: Catalogue, first: str, settings: Settings, host: Host) -> g
                 )
                 controls = Controls(catalogue, first, settings, host.limits)
             stage = gr.HTML(
-                html_template=(STATIC / "stage.html").read_text(encoding="utf-8"),
-                js_on_load=(STATIC / "bridge.js").read_text(encoding="utf-8"),
+                html_template=assets.text("stage.html"),
+                js_on_load=assets.text("bridge.js"),
                 apply_default_css=False,
                 elem_id="stage",
+                given=_given(catalogue, talk, controls),
             )
+        # The stage works these for its own buttons and keys.
+        with gr.Row(elem_id="backstage"):
+            sample, scene, give_way = (gr.Button(elem_id=n) for n in ("sample", "scene", "leave"))
+            told = "watch('value', () => specdecBridge.sampled(props.value))"
+            samples = gr.HTML(html_template="", js_on_load=told)
         private: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
-        streamed: dict[str, Any] = {"outputs": stage, "concurrency_limit": None, **private}
-        page.load(show_preload, **streamed)
+        streamed: dict[str, Any] = {"concurrency_limit": None, **private}
+        page.load(show_preload, outputs=stage, **streamed)
         controls.stop.click(stop, concurrency_limit=None, **private)
+        give_way.click(leave, concurrency_limit=None, **private)
         controls.run.click(None, outputs=controls.run, js="() => specdecBridge.pressed()")
         # "multiple": Gradio may never learn that a race whose connection was lost is over.
-        race = controls.run.click(
-            run, controls.inputs, preprocess=False, trigger_mode="multiple", **streamed
-        )
+        ordered: dict[str, Any] = {
+            "inputs": controls.inputs,
+            "preprocess": False,
+            "trigger_mode": "multiple",
+        }
+        race = controls.run.click(runner(exactness=False), outputs=stage, **ordered, **streamed)
         race.failure(None, outputs=controls.run, js="() => specdecBridge.refused()")
         race.then(None, outputs=controls.run, js="() => specdecBridge.released()")
+        test = sample.click(runner(exactness=True), outputs=samples, **ordered, **streamed)
+        test.failure(None, js="() => specdecBridge.notSampled()")
+        set_scene = "(...values) => specdecBridge.setScene(values)"
+        scene.click(None, controls.inputs, controls.inputs, js=set_scene).then(
+            None, js="() => specdecBridge.sceneIsSet()"
+        )
     return page.queue(api_open=False, max_size=MAX_EVENTS)
+
+
+def _given(catalogue: Catalogue, talk: Talk, controls: Controls) -> dict[str, Any]:
+    """What the stage is made with. Unlike the static files, this lies behind the login."""
+    scenes = [
+        {
+            "name": name,
+            "label": scene.label or name,
+            "about": scene.about,
+            "lacksPair": scene.pair is not None and scene.pair not in catalogue.pairs,
+            "values": controls.showing(scene),
+        }
+        for name, scene in talk.scenes.items()
+    ]
+    return {"scenes": scenes, "recordings": assets.RECORDINGS, "format": file_format()}
 
 
 def _visitor(request: gr.Request) -> str:

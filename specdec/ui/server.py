@@ -2,7 +2,6 @@
 
 import math
 import os
-from importlib.resources import files
 from pathlib import Path, PurePath
 
 import gradio as gr
@@ -16,13 +15,15 @@ from ..prompts import MAX_CHARACTERS
 from ..redaction import Redact, hide_paths
 from ..runners.devices import best_device
 from ..settings import Settings
+from . import assets
 from .engine import Engine, LocalEngine
 from .exposure import Exposure, on_a_space, on_zero_gpu
 from .guard import Guard
 from .host import Host
 from .limits import Limits
 from .offer import offer
-from .page import MAX_EVENTS, STATIC, build
+from .page import MAX_EVENTS, build
+from .scenes import Talk
 
 _PUBLIC_BODY_BYTES = 256_000
 _PRIVATE_BODY_BYTES = 8 * MAX_CHARACTERS
@@ -41,7 +42,12 @@ _THEME = gr.themes.Base(
 
 
 def serve(
-    catalogue: Catalogue, first: str, settings: Settings, exposure: Exposure, redact: Redact
+    catalogue: Catalogue,
+    first: str,
+    settings: Settings,
+    exposure: Exposure,
+    redact: Redact,
+    talk: Talk,
 ) -> None:
     """Until Ctrl-C."""
     limits = Limits() if exposure.public else None
@@ -52,15 +58,15 @@ def serve(
     host = Host(engine, redact, limits)
     try:
         host.preload(catalogue.get(first))
-        launch(build(catalogue, first, settings, host), exposure).block_thread()
+        launch(build(catalogue, first, settings, host, talk), exposure).block_thread()
     finally:
         host.close()
 
 
 def launch(page: gr.Blocks, exposure: Exposure) -> gr.Blocks:
-    plotly = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
+    served = assets.plotly(), *assets.STATIC.iterdir(), *map(assets.recording, assets.RECORDINGS)
     # Not a mounted folder, which Starlette fails to find when a proxy has cut its prefix off.
-    routes = [_file_route(file) for file in (plotly, *STATIC.iterdir())]
+    routes = [_file_route(file) for file in served]
     guard = Middleware(Guard, _PUBLIC_BODY_BYTES if exposure.public else _PRIVATE_BODY_BYTES)
     login = exposure.login
     try:
@@ -74,9 +80,9 @@ def launch(page: gr.Blocks, exposure: Exposure) -> gr.Blocks:
             max_threads=MAX_EVENTS,
             state_session_capacity=MAX_EVENTS,  # each keeps its last race, long after its tab
             theme=_THEME,
-            css_paths=STATIC / "controls.css",
-            head='<link rel="stylesheet" href="specdec/stage.css">',
-            favicon_path=STATIC / "icon.svg",
+            css_paths=assets.STATIC / "controls.css",
+            head="".join(f'<link rel="stylesheet" href="specdec/{n}">' for n in assets.STYLES),
+            favicon_path=assets.STATIC / "icon.svg",
             footer_links=[],
             app_kwargs={"routes": routes, "middleware": [guard]},
             # Left unsaid, each of these is taken from the environment, and opens another way in.

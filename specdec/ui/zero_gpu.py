@@ -11,16 +11,18 @@ import spaces  # type: ignore[import-untyped]  # isort: skip
 
 import gradio as gr
 
+from ..analysis.telling import Events
 from ..errors import SpecdecError
 from ..events import Report, quiet
 from ..loaded_pair import LoadedPair
 from ..pairs import Pair
-from .engine import Events, Order, failure, race_events, ready
+from .engine import Order, failure, ready
 
 # Each new worker copies every offered model to the GPU, on its visitor's quota.
 MAX_PARAMETERS = 11e9
 
 _START_SECONDS = 20  # for that copy, the set-up, timing the GPU and the prompt
+_SAMPLING_SECONDS = 15  # of the exactness test
 _TOKEN_SECONDS = 0.08  # both lanes at 25 tokens a second, should the self-check leave no kernels
 
 
@@ -64,7 +66,9 @@ class ZeroGpuEngine:
 
     def _seconds(self, order: Order) -> int:
         limit = order.request(self._placed[order.pair]).limit
-        return math.ceil(_START_SECONDS + _TOKEN_SECONDS * limit)
+        return math.ceil(
+            _START_SECONDS + _TOKEN_SECONDS * limit + _SAMPLING_SECONDS * order.exactness
+        )
 
     def _in_worker(self, order: Order) -> Events:
         """A failure is yielded: of an exception, only the class would reach the server."""
@@ -72,7 +76,7 @@ class ZeroGpuEngine:
             if order.pair not in self._ready:
                 yield {"type": "status", "activity": "Setting up the GPU"}
                 self._ready[order.pair] = self._placed[order.pair].set_up(quiet)
-            yield from race_events(order.request(self._ready[order.pair]), quiet)
+            yield from order.events(self._ready[order.pair], quiet)
         except Exception as error:
             try:
                 yield failure(error, public=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 
 DROPPED = "rejected", "discarded"
 
@@ -88,3 +89,13 @@ def check_plot(page, steps):
         assert int(headline.rstrip("%")) == pytest.approx(100 * alpha.expected, abs=0.51)
     else:
         assert headline == "\N{EN DASH}"
+
+
+def serious(page):
+    """What axe-core holds against the stage as it is now, contrast included."""
+    found = Axe().run(page, context=".stage").response["violations"]
+    return [
+        (rule["id"], [node["html"][:120] for node in rule["nodes"][:3]])
+        for rule in found
+        if rule["impact"] in ("serious", "critical")
+    ]

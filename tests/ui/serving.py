@@ -20,6 +20,7 @@ from specdec.pairs import Catalogue
 from specdec.redaction import hide_secrets
 from specdec.settings import Settings
 from specdec.ui.exposure import Exposure
+from specdec.ui.scenes import Talk
 
 PATIENCE = 120  # seconds: a first run downloads models and compiles kernels
 
@@ -74,6 +75,7 @@ def app_thread(pairs, **exposure):
 
     where = Exposure("127.0.0.1", port, **exposure)
     arguments = Catalogue(pairs, None), next(iter(pairs)), Settings(), where, hide_secrets()
+    arguments += (Talk.read(),)
     thread = threading.Thread(target=server.serve, args=arguments, daemon=True)
     with mock.patch.object(server, "launch", launch_and_keep):
         thread.start()

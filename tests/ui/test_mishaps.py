@@ -144,3 +144,30 @@ def test_what_the_self_check_left_out_is_shown_whole_and_as_text(open_page, monk
         expect(part).to_be_in_viewport(ratio=1)
         assert part.evaluate(whole)
     assert page.evaluate("document.documentElement.scrollHeight") == 720
+
+
+def test_recordings_are_on_offer_while_a_pair_loads_and_the_race_goes_on_behind_one(
+    open_page, monkeypatch
+):
+    arrived, load = threading.Event(), loading.load
+
+    def slowly(source, info, report):
+        while not arrived.wait(0.01):
+            report("Downloading", 0.5)
+        return load(source, info, report)
+
+    page = open_page()
+    start(page, pair="tiny", gamma=2, max_new_tokens=3)
+    await_state(page, "done")
+    monkeypatch.setattr(loading, "load", slowly)
+    try:
+        start(page, pair="other")
+        page.locator(".meanwhile").get_by_role("button", name="A pair that loses").click()
+        expect(page.locator(".recorded")).to_contain_text("gpt2 with distilgpt2")
+    finally:
+        arrived.set()
+    expect(page.locator("#run")).to_be_enabled()
+    page.keyboard.press("End")
+    expect(page.locator("[data-tile=speedup]")).to_contain_text("a loss")
+    page.click(".recorded button")
+    expect(page.locator("[data-tile=match]")).to_contain_text("all 3 tokens")

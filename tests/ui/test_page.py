@@ -2,15 +2,30 @@ from dataclasses import asdict
 
 import pytest
 import transformers
+import yaml
 from playwright.sync_api import expect
 
+from specdec.analysis.recording import Recording
 from specdec.events import Node, Seconds, Step
 from tests.support import DISTILGPT2, GPT2, SMOL, plain
-from tests.ui.drawing import DROPPED, check_lane, check_plot, listen, show, steps_told
+from tests.ui.drawing import DROPPED, check_lane, check_plot, listen, serious, show, steps_told
 from tests.ui.serving import app_process, await_state, start
 
 KEPT = "[data-verdict]:not([data-verdict=rejected], [data-verdict=discarded])"
 CODE = "Write a Python function that finds a value in a sorted list by binary search."
+SCENES = {
+    "long": {"pair": "tiny", "prompt": "one", "gamma": 1, "max_new_tokens": 1024},
+    "a tree": {
+        "label": "<b>Tree</b>",
+        "pair": "tiny",
+        "prompt": "one two",
+        "method": "tree",
+        "gamma": 2,
+        "temperature": 0.5,
+        "seed": 2**64 - 1,
+        "max_new_tokens": 9,
+    },
+}
 BARS = "document.querySelector('#acceptance-plot').data[0].y"
 
 
@@ -24,7 +39,10 @@ def server(tmp_path_factory, folders):
         "broken": {"target": "./<b>absent</b>/model", "draft": folders[1]},
     }
     # torch's threads spin while they wait, which is very slow beside a browser on few cores.
-    with app_process(tmp_path_factory.mktemp("app"), pairs, OMP_NUM_THREADS="1") as url:
+    folder = tmp_path_factory.mktemp("app")
+    (folder / "talk.yaml").write_text(yaml.dump({"scenes": SCENES}, sort_keys=False))
+    program = "app.py", "--presets", folder / "talk.yaml"
+    with app_process(folder, pairs, program, OMP_NUM_THREADS="1") as url:
         yield url
 
 
@@ -257,3 +275,54 @@ def test_the_quantise_control_reloads_the_target_and_the_details_show_it(open_pa
 
     choices.last.click()
     assert ["4bit" in text for text in details()["Precision"]] == [True, False]
+
+
+def test_a_link_sets_a_scene_and_a_click_runs_one_which_can_be_saved(open_page):
+    page = open_page("?scene=long")
+    expect(page.locator("#prompt textarea")).to_have_value("one")
+    expect(page.locator("#pair input")).to_have_value("tiny")
+    expect(page.locator("#speculative")).to_have_attribute("data-state", "idle")
+
+    page.keyboard.press("1")
+    page.wait_for_selector("#speculative [data-verdict]")
+    page.keyboard.press(" ")
+    expect(page.locator(".playback")).to_have_text("Paused")
+    page.click("[data-tab=talk]")
+    assert serious(page) == []
+    page.get_by_role("button", name="<b>Tree</b>").click()  # while the other still runs
+    expect(page.locator("#speculative h2 small")).to_have_text("tree, up to 2 deep")
+    await_state(page, "done")
+    assert page.url.endswith("?scene=a+tree")
+
+    with page.expect_download() as saved:
+        page.click("[data-do=save]")
+    recording = Recording.read(saved.value.path())
+    race, steps = recording.race, recording.model_dump()["lanes"]["speculative"]
+    assert (race.prompt, race.seed, race.settings["temperature"]) == (
+        "one two",
+        str(2**64 - 1),
+        0.5,
+    )
+    check_lane(page, steps)
+
+
+def test_the_exactness_tab_converges_on_p_and_the_mistake_does_not(open_page):
+    page = open_page("?scene=a+tree")
+    expect(page.locator("#pair input")).to_have_value("tiny")
+    page.fill("#temperature input[type=number]", "0.2")
+    page.click("[data-tab=exactness]")
+    page.click("[data-do=sample]")
+    page.wait_for_selector("#exactness[data-state=done]")
+    expect(page.locator("[data-tile=count]")).to_contain_text("10,000")
+
+    def gap():
+        bins = (bar.split("\n")[-2:] for bar in page.locator(".histogram > div").all_inner_texts())
+        return sum(abs(float(share) - float(p.removeprefix("p "))) for share, p in bins) / 2
+
+    for choice, verdict in [("[value=coupled]", "Fits p"), ("#mistake", "Not p")]:
+        page.check(f"#exactness {choice}")
+        expect(page.locator("[data-tile=verdict]")).to_contain_text(verdict)
+        distance = float(page.inner_text("[data-tile=distance] strong"))
+        assert distance == pytest.approx(gap(), abs=0.005)
+        assert (distance < 0.02) == (verdict == "Fits p")
+    assert serious(page) == []

@@ -2,13 +2,13 @@
 
 import importlib.util
 import json
-import os
 from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 from string import Template
 
 from ...errors import SpecdecError
+from ...files import require_writable, write_text
 from . import tables
 from .tables import Data, Table
 
@@ -16,17 +16,14 @@ _STATIC = Path(__file__).parent / "static"
 
 
 def check(path: Path) -> None:
-    """Refuse now what would fail after the run. A file that is there is left as it is."""
+    """Refuse now what would fail after the run."""
     if importlib.util.find_spec("plotly") is None:
         raise SpecdecError("The HTML report needs Plotly. Install it, or leave out --html.")
-    existed = os.path.lexists(path)
-    _write(path, "", "a")
-    if not existed:
-        path.unlink()
+    require_writable(path)
 
 
 def write(result: Data, path: Path) -> None:
-    _write(path, render(result), "w")
+    write_text(path, render(result))
 
 
 def render(result: Data) -> str:
@@ -62,11 +59,3 @@ def _each(tag: str, texts: Iterable[str]) -> str:
 
 def _static(name: str) -> str:
     return (_STATIC / name).read_text(encoding="utf-8")
-
-
-def _write(path: Path, text: str, mode: str) -> None:
-    try:
-        with path.open(mode, encoding="utf-8", errors="replace") as file:
-            file.write(text)
-    except OSError as error:
-        raise SpecdecError(f"Could not write {path}: {error.strerror}.") from None

@@ -1,10 +1,8 @@
 // The strip above the lanes: what is loading, what went wrong, or the result.
 
-import { make } from "./dom.js";
+import { make, percent } from "./dom.js";
 
-const percent = (share) => `${Math.round(100 * share)}%`;
-
-function tile(name, value, ...captions) {
+export function tile(name, value, ...captions) {
   const small = captions.map((caption) => make("span", "", caption));
   const element = make("div", "tile", make("strong", "", value), make("p", "", ...small));
   element.dataset.tile = name;
@@ -39,12 +37,12 @@ function result({ outcome, seed }) {
 
 function soFar(race, rounds) {
   const { total } = rounds.at(-1);
-  const state = race.state === "stopped" ? "Stopped" : "Racing…";
+  const state = race.state === "stopped" ? "Stopped" : race.isRecording ? "Replaying…" : "Racing…";
   const figures = drafts(total.alpha, total.tokens / rounds.length);
   return [tile("state", state), ...figures, tile("match", "")];
 }
 
-function progress({ activity, done }) {
+export function progress({ activity, done }) {
   const bar = make("div", done === null ? "track unknown" : "track", make("div", ""));
   if (done !== null) bar.firstChild.style.width = percent(done);
   return [make("div", "message", done === null ? activity : `${activity}: ${percent(done)}`, bar)];
@@ -53,12 +51,13 @@ function progress({ activity, done }) {
 const MESSAGES = {
   idle: "A small model or a lookup drafts tokens; the large model checks them all in one pass. Press Run.",
   running: "Starting…",
+  done: "Reading the prompt…",
   stopped: "Stopped.",
 };
 
 function content(race, rounds, status) {
   if (race.failure) return [make("div", "message failure", race.failure)];
-  if (race.outcome) return result(race);
+  if (race.outcome && race.isRevealed) return result(race);
   if (rounds.length) return soFar(race, rounds);
   return status ? progress(status) : [make("div", "message", MESSAGES[race.state])];
 }

@@ -5,64 +5,122 @@ const LOST = "The connection to the server was lost. Is it still running?";
 const REFUSED = "The server refused the request or did not answer. Is the prompt very long?";
 
 const url = (name) => new URL(`specdec/${name}`, document.baseURI).href;
-let stage, watchdog;
-const loading = Promise.all([import(url("stage.js")), import(url("watchdog.js"))]).then(
-  ([{ Stage }, { Watchdog }]) => {
-    stage = new Stage(element, url("plotly.min.js"));
-    watchdog = new Watchdog(url("icon.svg"), lost);
-  },
-);
+const button = (id) => document.getElementById(id);
 
-let job = null;
-let read = 0; // characters of its log
-let hasRaced = false;
-let pastJob = null;
+/** The jobs of one kind, races or exactness tests, told to the part of the stage that shows them. */
+class Feed {
+  #job = null;
+  #pastJob = null;
+  #read = 0; // characters of the job's log
+  #wasAsked = false;
 
-function show(update) {
-  if (!update || update.job === pastJob || (hasRaced && !update.racing)) return;
-  if (update.job !== job) [job, read] = [update.job, 0];
-  for (const line of update.log.slice(read).split("\n")) {
-    if (line) stage.add(JSON.parse(line));
+  constructor(Watchdog, audience, draw) {
+    [this.audience, this.draw] = [audience, draw];
+    this.watchdog = new Watchdog(url("icon.svg"), () => {
+      this.fail(LOST);
+      // By hand: Gradio now runs no events, until it finds the server again and reloads the page.
+      button("run").disabled = false;
+    });
   }
-  read = update.log.length;
-  stage.setStatus(update.status);
-  if (update.finished) stage.add({ type: "stopped" }); // in case it never began
-  stage.drawLive();
-  if (update.finished) watchdog.rest();
-  else watchdog.expectMore();
+
+  begin() {
+    [this.#wasAsked, this.#pastJob] = [true, this.#job];
+    this.audience.begin();
+    this.watchdog.expectMore();
+  }
+
+  show(update) {
+    if (!update || update.job === this.#pastJob || (this.#wasAsked && !update.racing)) return;
+    if (update.job !== this.#job) [this.#job, this.#read] = [update.job, 0];
+    for (const line of update.log.slice(this.#read).split("\n")) {
+      if (line) this.audience.add(JSON.parse(line));
+    }
+    this.#read = update.log.length;
+    this.audience.setStatus(update.status);
+    if (update.finished) this.audience.add({ type: "stopped" }); // in case it never began
+    this.draw();
+    if (update.finished) this.watchdog.rest();
+    else this.watchdog.expectMore();
+  }
+
+  fail(message) {
+    this.watchdog.rest();
+    this.#pastJob = this.#job;
+    this.audience.add({ type: "failed", message });
+    this.draw();
+  }
 }
 
-function fail(message) {
-  watchdog.rest();
-  pastJob = job;
-  stage.add({ type: "failed", message });
-  stage.drawLive();
+let races, tests, linkTo;
+let scene = null; // whose settings are on their way to the controls
+let runWhenFree = false;
+
+/** A race that is under way gives way. Stop would also end a download. */
+function run() {
+  runWhenFree = button("run").disabled;
+  button(runWhenFree ? "leave" : "run").click();
 }
 
-function lost() {
-  fail(LOST);
-  // By hand: Gradio now runs no events, until it finds the server again and reloads the page.
-  document.getElementById("run").disabled = false;
+function sample() {
+  if (tests.audience.root.dataset.state === "running") return;
+  tests.begin();
+  button("sample").click();
 }
+
+function setScene(chosen, thenRun) {
+  scene = { ...chosen, thenRun };
+  history.replaceState(null, "", linkTo(chosen));
+  button("scene").click();
+}
+
+const modules = ["stage.js", "watchdog.js", "talk.js"].map((name) => import(url(name)));
+const loading = Promise.all(modules).then(([{ Stage }, { Watchdog }, { sceneLink }]) => {
+  const { scenes, recordings, format } = JSON.parse(JSON.stringify(props.given));
+  const stage = new Stage(element, {
+    scenes,
+    format,
+    plotlyUrl: url("plotly.min.js"),
+    recordings: Object.entries(recordings).map(([name, label]) => ({ label, url: url(`${name}.json`) })),
+    server: {
+      run: () => button("run").click(),
+      stop: () => button("stop").click(),
+      sample,
+      scene: (chosen) => setScene(chosen, true),
+    },
+  });
+  races = new Feed(Watchdog, stage, () => stage.drawLive());
+  tests = new Feed(Watchdog, stage.exactness, () => stage.exactness.draw());
+  linkTo = sceneLink;
+  const linked = new URLSearchParams(location.search).get("scene");
+  const found = scenes.find(({ name }) => name === linked);
+  if (found) setScene(found, false);
+});
 
 function refresh() {
   const update = props.value && { ...props.value };
-  loading.then(() => show(update));
+  loading.then(() => races.show(update));
 }
 
 window.specdecBridge = {
   pressed() {
-    loading.then(() => {
-      [hasRaced, pastJob] = [true, job];
-      stage.begin();
-      watchdog.expectMore();
-    });
+    loading.then(() => races.begin());
     return { __type__: "update", interactive: false };
   },
-  released: () => ({ __type__: "update", interactive: true }),
+  released() {
+    const whenFree = () => (button("run").disabled ? requestAnimationFrame(whenFree) : run());
+    if (runWhenFree) whenFree();
+    runWhenFree = false;
+    return { __type__: "update", interactive: true };
+  },
   refused() {
-    loading.then(() => fail(REFUSED));
+    loading.then(() => races.fail(REFUSED));
     return this.released();
+  },
+  sampled: (update) => tests.show(update && { ...update }),
+  notSampled: () => tests.fail(REFUSED),
+  setScene: (values) => values.map((value, index) => scene.values[index] ?? value),
+  sceneIsSet() {
+    if (scene.thenRun) run();
   },
 };
 

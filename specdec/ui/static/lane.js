@@ -1,7 +1,9 @@
-// One lane: its figures, its progress and its tokens. Tokens are appended, never redrawn.
+// One lane: its figures, its progress and its tokens. Rounds are added and taken off, never redrawn.
 
-import { make } from "./dom.js";
+import { make, setText } from "./dom.js";
 import { roundElements } from "./round.js";
+
+const LAID_OUT = 350; // tokens, at least, of a text that is moving
 
 export class Lane {
   constructor(root, template, title) {
@@ -22,39 +24,86 @@ export class Lane {
   }
 
   clear() {
-    this.track.removeAttribute("style");
     this.text.replaceChildren();
-    this.ends = []; // the last element of each round shown
-    this.mark = null;
+    this.shown = []; // a span for each round
+    this.folded = 0; // how many of them are hidden
+    this.pending = null; // the span of a round that is between its phases
+    this.#unmark();
     this.following = true;
   }
 
   describe(subtitle) {
-    const small = this.root.querySelector("h2 small");
-    if (small.textContent !== subtitle) small.textContent = subtitle;
+    setText(this.root.querySelector("h2 small"), subtitle);
   }
 
-  /** `rival` is the other lane's last round, once it has finished. */
-  draw(race, rounds, time, rival) {
-    if (rounds.length < this.ends.length) this.clear();
-    const { text } = this;
-    for (const round of rounds.slice(this.ends.length)) {
-      text.append(...roundElements(round));
-      this.ends.push(text.lastChild);
-    }
+  highlight(index) {
+    if (this.highlighted === this.shown[index]) return;
+    this.highlighted?.classList.remove("inspected");
+    (this.highlighted = this.shown[index])?.classList.add("inspected");
+  }
+
+  /** `rival` is the other lane's last round, once it has finished. A `phase` is of the round in hand. */
+  draw(race, rounds, time, rival, { index, phase, mode }) {
+    if (race !== this.race) this.clear();
+    this.race = race;
+    const before = this.shown.length;
+    this.#drawRounds(rounds);
+    this.#drawPhase(race.rounds.speculative[index], phase);
     const last = rounds.at(-1);
-    if (rival && !this.mark && !(last?.finish_reason && last.clock <= rival.clock)) {
+    if (!rival) this.#unmark();
+    else if (!this.mark && !(last?.finish_reason && last.clock <= rival.clock)) {
       this.#markFinish(rounds.filter((round) => round.clock <= rival.clock), rival);
     }
-    this.#follow();
-
     const finished = Boolean(last?.finish_reason);
-    this.root.dataset.state = finished ? "done" : race.state;
+    const isMoving = !finished && (mode === "real" || (mode === "live" && race.state === "running"));
+    if (phase) this.following = true;
+    const refolded = this.#fold(rounds, isMoving && this.following);
+    if (phase || refolded || rounds.length !== before) this.#follow();
+
+    this.root.dataset.state = finished ? "done" : race.state === "done" ? "running" : race.state;
     this.#figure("clock", (finished ? last.clock : time).toFixed(1));
     this.#figure("speed", last ? (last.total.tokens / last.total.seconds).toFixed(1) : "–");
     this.#figure("passes", rounds.length);
     const share = finished ? 1 : (last?.total.tokens ?? 0) / (rival?.total.tokens ?? race.limit);
     this.track.firstChild.style.width = `${100 * Math.min(1, share)}%`;
+  }
+
+  #drawRounds(rounds) {
+    for (const span of this.shown.splice(rounds.length)) span.remove();
+    for (const round of rounds.slice(this.shown.length)) {
+      this.shown.push(this.text.appendChild(make("span", "round", ...roundElements(round))));
+    }
+  }
+
+  /** Layout takes time for all of a text, so paragraphs far above are hidden while it moves. */
+  #fold(rounds, wanted) {
+    const bound = wanted ? (rounds.at(-1)?.total.tokens ?? 0) - LAID_OUT : 0;
+    const ends = (round) => round.total.tokens < bound && round.text.includes("\n");
+    const [before, count] = [this.folded, Math.max(0, rounds.findLastIndex(ends))];
+    for (const span of this.shown.slice(before, count)) span.hidden = true;
+    for (const span of this.shown.slice(count, before)) span.hidden = false;
+    this.folded = count;
+    if (count < before && !this.following) this.shown[before]?.scrollIntoView({ block: "nearest" });
+    return count !== before;
+  }
+
+  #drawPhase(round, phase) {
+    const isPending = phase && phase !== "lands";
+    if (!isPending || this.pending?.round !== round) {
+      this.pending?.span.remove();
+      this.pending = isPending ? { round, span: make("span", "round", ...roundElements(round)) } : null;
+      if (isPending) this.text.append(this.pending.span);
+    }
+    const span = this.pending?.span ?? (phase && this.shown.at(-1));
+    if (span !== this.inHand) delete this.inHand?.dataset.phase;
+    this.inHand = span;
+    if (span) span.dataset.phase = phase;
+  }
+
+  #unmark() {
+    this.mark?.remove();
+    this.mark = null;
+    this.track.removeAttribute("style");
   }
 
   #follow() {
@@ -64,13 +113,13 @@ export class Lane {
   #markFinish(rounds, rival) {
     this.mark = make("span", "mark");
     this.mark.dataset.label = `here when ${rival.lane} finished`;
-    if (rounds.length) this.ends[rounds.length - 1].after(this.mark);
+    if (rounds.length) this.shown[rounds.length - 1].after(this.mark);
     else this.text.prepend(this.mark);
     const share = (rounds.at(-1)?.total.tokens ?? 0) / rival.total.tokens;
     this.track.style.setProperty("--mark", `${100 * Math.min(1, share)}%`);
   }
 
   #figure(name, value) {
-    this.root.querySelector(`[data-figure="${name}"]`).textContent = value;
+    setText(this.root.querySelector(`[data-figure="${name}"]`), String(value));
   }
 }

@@ -1,76 +1,8 @@
-// The two live plots. Plotly.react changes them in place, so nothing flickers.
+// The race's two plots, as figures for a Chart.
 
-const CONFIG = { displayModeBar: false, responsive: true };
+import { axis, title } from "./chart.js";
 
-// The browser often shares its cores with the decoder: plots get at most this share of one.
-const BUDGET = 0.04;
-
-function loadPlotly(url) {
-  return new Promise((resolve, reject) => {
-    const script = Object.assign(document.createElement("script"), { src: url, onerror: reject });
-    script.onload = () => resolve(window.Plotly);
-    document.head.append(script);
-  });
-}
-
-export class Plots {
-  #plotly = null;
-  #latest = null;
-  #timer = null;
-  #notBefore = 0;
-
-  constructor(root, plotlyUrl) {
-    this.root = root;
-    loadPlotly(plotlyUrl).then((plotly) => {
-      this.#plotly = plotly;
-      this.#paint();
-    });
-    const theme = new MutationObserver(() => this.#paint());
-    theme.observe(document.body, { attributeFilter: ["class"] });
-    const size = new ResizeObserver(() => this.#paint());
-    size.observe(root.querySelector(".plots"));
-  }
-
-  /** Calls that come too fast are merged, unless the picture is `final`. */
-  draw(rounds, final) {
-    this.#latest = rounds;
-    if (final) this.#paint();
-    else this.#timer ??= setTimeout(() => this.#paint(), this.#notBefore - performance.now());
-  }
-
-  #paint() {
-    clearTimeout(this.#timer);
-    this.#timer = null;
-    if (!this.#plotly || !this.#latest) return;
-    const started = performance.now();
-    const style = getComputedStyle(this.root);
-    const colour = (name) => style.getPropertyValue(`--${name}`).trim();
-    const size = 0.8 * parseFloat(style.fontSize);
-    const figures = { "#acceptance-plot": acceptance, "#tokens-plot": tokensOverTime };
-    for (const [id, figure] of Object.entries(figures)) {
-      const element = this.root.querySelector(id);
-      const { data, layout } = figure(this.#latest, colour);
-      const frame = {
-        width: element.clientWidth,
-        height: element.clientHeight,
-        font: { family: style.fontFamily, size, color: colour("soft") },
-        margin: { l: 3 * size, r: 3.5 * size, t: 0.7 * size, b: 2.8 * size },
-        paper_bgcolor: "transparent",
-        plot_bgcolor: "transparent",
-        showlegend: false,
-      };
-      this.#plotly.react(element, data, { ...frame, ...layout }, CONFIG);
-    }
-    this.#notBefore = started + Math.min(1000, (performance.now() - started) / BUDGET);
-  }
-}
-
-function axis(colour, high, more) {
-  const lines = { gridcolor: colour("line"), zerolinecolor: colour("line") };
-  return { range: [0, high], fixedrange: true, ...lines, ...more };
-}
-
-const title = (text) => ({ title: { text, standoff: 2 }, showgrid: false });
+const MOST_BARS = 100; // each is an element; more are drawn as one outline, which stays quick
 
 function summary({ drafted, accepted, checked, total }, index) {
   const sources = { "from the model": checked.model, "from lookup": checked.lookup };
@@ -85,16 +17,19 @@ function summary({ drafted, accepted, checked, total }, index) {
   return lines.join("<br>");
 }
 
-function acceptance({ speculative: rounds }, colour) {
+export function acceptance({ speculative: rounds, inspected }, colour) {
   const x = rounds.map((_, index) => index + 1);
+  const isLong = x.length > MOST_BARS;
   const bars = (name, fill) => {
     const y = rounds.map((round) => round[name]);
-    return { type: "bar", name, x, y, marker: { color: colour(fill) }, hoverinfo: "skip" };
+    const outline = { mode: "lines", fill: "tozeroy", fillcolor: colour(fill), line: { shape: "hvh", width: 0 } };
+    const look = isLong ? outline : { type: "bar", marker: { color: colour(fill) } };
+    return { name, x, y, hoverinfo: "skip", ...look };
   };
   // A bar of height zero cannot be seen. These dots can, and they carry every step's hover.
   const steps = {
     name: "no draft",
-    mode: "markers",
+    mode: isLong ? "none" : "markers",
     x,
     y: rounds.map((round) => round.drafted),
     marker: { color: colour("soft"), size: 4, opacity: rounds.map((r) => (r.drafted ? 0 : 1)) },
@@ -113,9 +48,11 @@ function acceptance({ speculative: rounds }, colour) {
   };
   const deepest = Math.max(4, ...rounds.map((round) => round.drafted));
   const share = { overlaying: "y", side: "right", tickformat: ".0%", dtick: 0.5, showgrid: false };
+  const frame = { type: "rect", yref: "paper", y0: 0, y1: 1, line: { color: colour("ink"), width: 2 } };
   return {
     data: [bars("drafted", "drafted"), bars("accepted", "fast"), running, steps],
     layout: {
+      shapes: inspected === null ? [] : [{ ...frame, x0: inspected + 0.5, x1: inspected + 1.5 }],
       barmode: "overlay",
       hovermode: "x",
       hoverlabel: { bgcolor: colour("card"), font: { color: colour("ink") }, align: "left" },
@@ -126,15 +63,15 @@ function acceptance({ speculative: rounds }, colour) {
   };
 }
 
-function tokensOverTime(lanes, colour) {
-  const trace = (name, stroke) => ({
+export function tokensOverTime(lanes, colour) {
+  const trace = (name, stroke, dash) => ({
     name,
     mode: "lines",
     x: [0, ...lanes[name].map((round) => round.clock)],
     y: [0, ...lanes[name].map((round) => round.total.tokens)],
-    line: { color: colour(stroke), width: 2.5, shape: "hv" },
+    line: { color: colour(stroke), width: 2.5, shape: "hv", dash },
   });
-  const data = [trace("baseline", "slow"), trace("speculative", "fast")];
+  const data = [trace("baseline", "slow", "3px,2px"), trace("speculative", "fast")];
   const most = (key) => Math.max(...data.map((line) => line[key].at(-1)));
   return {
     data,

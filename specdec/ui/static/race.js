@@ -18,6 +18,11 @@ const START = { tokens: 0, seconds: 0, accepted: 0, rejections: 0 };
 export class Race {
   state = "idle"; // then running, and at last done, stopped or failed
   rounds = { speculative: [], baseline: [] }; // each a Step, with the lane's totals after it
+  steps = { speculative: [], baseline: [] }; // as they came, for a recording
+  about = null; // all that its start told
+  models = [];
+  isRecording = false;
+  isRevealed = false; // whether its end has been shown
   method = null; // its name and gamma
   limit = 1;
   seed = null;
@@ -26,10 +31,14 @@ export class Race {
   failure = null;
 
   add(event) {
+    this.models = event.models ?? this.models;
     if (event.type === "start") {
+      const { type: _, ...about } = event;
+      this.about = about;
       [this.limit, this.seed, this.notes] = [event.limit, event.seed, new Set(event.notes)];
       this.method = event.method;
     } else if (event.type === "step") {
+      this.steps[event.lane].push(event.step);
       this.#addStep(this.rounds[event.lane], event.step);
     } else if (event.type === "end") {
       [this.state, this.outcome] = ["done", event.outcome];
@@ -55,13 +64,18 @@ export class Race {
     const checked = { model: from("model"), lookup: from("lookup") };
     for (const note of step.notes) this.notes.add(note);
     const depths = { drafted: depth(step.nodes), accepted: count("accepted") };
-    rounds.push({ ...step, ...depths, checked, total });
+    rounds.push({ ...step, index: rounds.length, ...depths, checked, total });
   }
 
   /** The latest time that is known for both lanes. */
   get horizon() {
     const reach = (last) => (last?.finish_reason ? Infinity : (last?.clock ?? 0));
     return Math.min(...LANES.map((lane) => reach(this.rounds[lane].at(-1))));
+  }
+
+  /** The horizon as a number: of a finished race, the slower lane's time. */
+  get end() {
+    return Math.min(this.horizon, Math.max(...LANES.map((lane) => this.rounds[lane].at(-1)?.clock ?? 0)));
   }
 
   /** The rounds that a lane had finished by then. */

@@ -74,8 +74,9 @@ function tree(nodes) {
   return pastTheEnd ? [...path, make("span", "place", pastTheEnd)] : path;
 }
 
-export function roundElements({ nodes: plain, finish_reason: finish }) {
+export function roundElements({ nodes: plain, finish_reason: finish, index }) {
   const nodes = link(plain);
+  nodes.forEach(({ element }, node) => Object.assign(element.dataset, { round: index, node }));
   if (finish === "eos") nodes.findLast((node) => !isDropped(node)).element.classList.add("end");
   const branched = nodes.some((node) => node.siblings.length > 1);
   return branched ? tree(nodes) : nodes.map((node) => node.element);

@@ -1,74 +1,172 @@
-// Draws a race from its events and a time. It knows nothing of Gradio, or of where events come from.
+// All that a room sees, and what its buttons and keys do. It knows nothing of Gradio.
 
-import { drawBanner } from "./banner.js";
-import { Lane } from "./lane.js";
-import { drawLegend } from "./legend.js";
+import { loadPlotly } from "./chart.js";
+import { Exactness } from "./exactness.js";
+import { Inspector } from "./inspector.js";
+import { listenToKeys } from "./keys.js";
 import { drawModels } from "./models.js";
-import { Plots } from "./plots.js";
-import { LANES, Race } from "./race.js";
-
-const TITLES = { speculative: "Speculative", baseline: "Baseline" };
-const BASELINE = { name: "baseline" };
-
-/** The method that really runs, which the server tells once a race starts. */
-function subtitle(method) {
-  if (!method) return "draft, then check";
-  const { name, gamma } = method;
-  if (name === "baseline") return "one token a pass";
-  if (gamma === "auto") return `${name}, depth set each step`;
-  return name === "chain" ? `chain of ${gamma}` : `${name}, up to ${gamma} deep`;
-}
+import { Player } from "./player.js";
+import { Race } from "./race.js";
+import { save } from "./recording.js";
+import { drawScenes, offerRecordings } from "./talk.js";
+import { Theory } from "./theory.js";
+import { drawTransport } from "./transport.js";
+import { RaceView } from "./view.js";
 
 export class Stage {
-  #race = new Race();
+  #live = new Race();
+  #race = this.#live; // that is shown: a recording may stand in front of the live one
   #status = null;
+  #tab = "race";
 
-  /** `container` holds the markup of stage.html. */
-  constructor(container, plotlyUrl) {
+  /**
+   * `container` holds the markup of stage.html. `given` has `plotlyUrl` and the recordings'
+   * `format`; with a server, also `scenes`, `recordings` and the `server`'s run, stop, sample and scene.
+   */
+  constructor(container, given) {
     const root = (this.root = container.querySelector(".stage"));
-    const template = root.querySelector("template");
-    const lane = (name) => new Lane(root.querySelector(`#${name}`), template, TITLES[name]);
-    this.lanes = LANES.map(lane);
-    this.plots = new Plots(root, plotlyUrl);
-    root.querySelector("#clean-text").addEventListener("change", ({ target }) => {
-      root.classList.toggle("clean", target.checked);
+    const plotly = loadPlotly(given.plotlyUrl);
+    this.given = given;
+    this.view = new RaceView(root, plotly, (round, node) => {
+      this.inspector.show(this.#race, round, node);
+      this.#freeKeys();
     });
-    this.drawLive();
+    this.inspector = new Inspector(root.querySelector("#inspector"), () => this.drawLive());
+    this.player = new Player(() => this.#moved());
+    this.theory = new Theory(root.querySelector("#theory"), plotly);
+    this.exactness = new Exactness(root.querySelector("#exactness"), plotly);
+    drawScenes(root, given.scenes ?? []);
+    offerRecordings(root, given, (race) => this.open(race), () => this.#showTab("talk"));
+    for (const part of root.querySelectorAll("[data-needs-models]")) part.hidden = !given.server;
+    this.#listen();
+    this.#show(this.#live);
   }
 
   begin() {
-    this.#race = new Race();
-    this.#race.state = "running";
-    this.#status = null;
-    drawModels(this.root, []);
-    this.drawLive();
+    this.#live = new Race();
+    [this.#live.state, this.#status] = ["running", null];
+    this.#show(this.#live);
+    this.#freeKeys();
   }
 
   add(event) {
-    this.#race.add(event);
-    if (event.models) drawModels(this.root, event.models);
+    this.#live.add(event);
+    if (event.models && this.#race === this.#live) drawModels(this.root, event.models);
   }
 
   setStatus(status) {
     this.#status = status;
   }
 
-  drawLive() {
-    this.draw(this.#race.horizon);
+  open(recording) {
+    this.#show(recording);
+    this.player.play("real", true);
+    this.#freeKeys();
   }
 
-  draw(time) {
-    const race = this.#race;
-    const shown = Object.fromEntries(LANES.map((name) => [name, race.until(name, time)]));
-    LANES.forEach((name, index) => {
-      const other = LANES[1 - index];
-      const last = shown[other].at(-1);
-      const rival = last?.finish_reason ? { ...last, lane: other } : null;
-      this.lanes[index].describe(subtitle(name === "baseline" ? BASELINE : race.method));
-      this.lanes[index].draw(race, shown[name], time, rival);
+  drawLive() {
+    const [race, { root, player, inspector }] = [this.#race, this];
+    const status = race === this.#live ? this.#status : null;
+    if (player.view.time >= race.end) race.isRevealed = true;
+    this.view.draw(race, player.view, status, inspector.index);
+    drawTransport(root, race, player);
+    this.theory.mark(race);
+    root.querySelector(".race").classList.toggle("inspecting", inspector.index !== null);
+    root.querySelector(".meanwhile").hidden = !status || race.about !== null;
+    root.querySelector(".transport [data-do=inspect]").ariaPressed = inspector.index !== null;
+  }
+
+  /** So that Space pauses, and does not press the last button again. */
+  #freeKeys() {
+    this.root.focus({ preventScroll: true });
+  }
+
+  #show(race) {
+    this.#race = race;
+    this.#showTab("race");
+    this.player.load(race);
+    this.inspector.close();
+    drawModels(this.root, race.models);
+    race.isRevealed = !race.isRecording;
+  }
+
+  /** An open inspector follows the round in hand. */
+  #moved() {
+    const { index } = this.player.view;
+    const follows = index !== undefined && ![null, index].includes(this.inspector.index);
+    if (follows) this.inspector.show(this.#race, index);
+    else this.drawLive();
+  }
+
+  #showTab(name) {
+    this.#tab = this.root.dataset.showing = name;
+    for (const panel of this.root.querySelectorAll("[data-panel]")) panel.hidden = panel.dataset.panel !== name;
+    for (const button of this.root.querySelectorAll("[data-tab]")) button.ariaPressed = button.dataset.tab === name;
+  }
+
+  #listen() {
+    const [always, playback] = [this.#actions(), this.#playback()];
+    const act = (name, ...details) => {
+      const canPlay = this.#tab === "race" && this.#race.rounds.speculative.length;
+      const action = always[name] ?? (canPlay ? playback[name] : undefined);
+      action?.(...details);
+      return Boolean(action);
+    };
+    listenToKeys(act);
+    this.root.addEventListener("click", ({ target, detail: clicks }) => {
+      const { tab, do: name, which } = target.closest("[data-tab], [data-do]")?.dataset ?? {};
+      if (tab) this.#showTab(tab);
+      if (name) act(name, Number(which));
+      if (clicks && getSelection().isCollapsed && !target.matches("[type=range]")) this.#freeKeys();
     });
-    drawLegend(this.root, shown.speculative);
-    drawBanner(this.root.querySelector(".banner"), race, shown.speculative, this.#status);
-    this.plots.draw(shown, race.state !== "running");
+    this.root.querySelector("#scrub").addEventListener("input", ({ target }) => {
+      this.player.seek((this.#race.end * target.value) / target.max);
+    });
+  }
+
+  #actions() {
+    const { server, scenes } = this.given;
+    const present = (on) => {
+      const isOn = document.body.classList.toggle("presenting", on);
+      this.root.querySelector("[data-do=present]").ariaPressed = isOn;
+      if (isOn && this.#tab === "talk") this.#showTab("race");
+      // The pointer may be resting on the toolbar, which shows again once it moves.
+      this.root.classList.add("resting");
+      this.root.addEventListener("pointermove", () => this.root.classList.remove("resting"), { once: true });
+    };
+    const actions = {
+      present: () => present(),
+      close: () => (this.inspector.index === null ? present(false) : this.inspector.close()),
+    };
+    if (!server) return actions;
+    return {
+      ...actions,
+      live: () => this.#show(this.#live),
+      run: () => (this.#tab === "exactness" ? server.sample() : server.run()),
+      stop: () => server.stop(),
+      sample: () => server.sample(),
+      scene: (index) => scenes[index] && server.scene(scenes[index]),
+    };
+  }
+
+  #playback() {
+    const { player, inspector } = this;
+    const inspect = (index) => inspector.show(this.#race, index);
+    const inHand = () => player.view.index ?? Math.max(0, this.#race.until("speculative", player.view.time).length - 1);
+    return {
+      forward: () => player.step(1),
+      back: () => player.step(-1),
+      nextRound: () => player.step(1, true),
+      lastRound: () => player.step(-1, true),
+      start: () => player.seek(0),
+      end: () => player.toEnd(),
+      toggle: () => player.toggle(),
+      replay: () => player.play("real", true),
+      slow: () => (player.mode === "slow" ? player.toggle() : player.play("slow")),
+      inspect: () => (inspector.index === null ? inspect(inHand()) : inspector.close()),
+      earlier: () => inspect(inspector.index - 1),
+      later: () => inspect(inspector.index + 1),
+      save: () => save(this.#race, this.given.format),
+    };
   }
 }

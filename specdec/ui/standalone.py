@@ -1,0 +1,71 @@
+"""A recording as one page that needs no server, model or network; and a server for that page."""
+
+import base64
+import json
+import re
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from string import Template
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..analysis.recording import MAX_MEGABYTES, Recording
+from ..errors import SpecdecError
+from . import assets
+
+
+def file_format() -> dict[str, Any]:
+    """What the page needs in order to check a recording."""
+    return {"schema": Recording.model_json_schema(), "megabytes": MAX_MEGABYTES}
+
+
+def render(recording: Recording) -> str:
+    modules = {
+        # A module in a data URL has no folder, so its neighbours are found by name.
+        file.name: _script(re.sub(r'from "\./', 'from "', assets.text(file.name)).encode())
+        for file in sorted(assets.STATIC.glob("*.js"))
+        if file.name != "bridge.js"
+    }
+    data = {
+        "recording": recording.model_dump(),
+        "format": file_format(),
+        "plotlyUrl": _script(assets.plotly().read_bytes()),
+    }
+    return Template(assets.text("standalone.html")).substitute(
+        style="".join(map(assets.text, ("standalone.css", *assets.STYLES))),
+        stage=assets.text("stage.html"),
+        modules=json.dumps({"imports": modules}),
+        data=json.dumps(data).replace("<", r"\u003c"),  # so that no text can end the element
+    )
+
+
+def serve(page: str, host: str, port: int) -> None:
+    """Until Ctrl-C."""
+    body = page.encode()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            if urlsplit(self.path).path != "/":
+                self.send_error(404)
+                return
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_: Any) -> None:
+            """A presenter's terminal stays quiet."""
+
+    try:
+        server = ThreadingHTTPServer((host, port), Handler)
+    except OSError:
+        raise SpecdecError(
+            f"Cannot serve on {host}:{port}. If the port is in use, pick another with --port."
+        ) from None
+    with server:
+        print(f"* Running on http://{host}:{port}/", flush=True)
+        server.serve_forever()
+
+
+def _script(source: bytes) -> str:
+    return f"data:text/javascript;charset=utf-8;base64,{base64.b64encode(source).decode()}"

@@ -1,0 +1,51 @@
+// The Talk tab: scenes, and opening recordings.
+
+import { make } from "./dom.js";
+import { read } from "./recording.js";
+
+export function sceneLink({ name }) {
+  const url = new URL(location.href);
+  url.searchParams.set("scene", name);
+  return url.href;
+}
+
+export function drawScenes(root, scenes) {
+  const cards = scenes.map((scene, index) => {
+    const about = scene.about + (scene.lacksPair ? " Its pair is not on offer, so it uses the chosen one." : "");
+    const key = index < 9 ? [make("kbd", "", String(index + 1)), " "] : [];
+    const button = make("button", "", make("b", "", ...key, scene.label), make("span", "", about));
+    Object.assign(button.dataset, { do: "scene", which: index });
+    const link = Object.assign(make("a", "", "link"), { href: sceneLink(scene), ariaLabel: `A link to ${scene.label}` });
+    return make("li", "", button, link);
+  });
+  root.querySelector(".scenes").replaceChildren(...cards);
+}
+
+/** `recordings` are those that ship: each a label and a URL. `show(race)` or else `refused()`. */
+export function offerRecordings(root, { recordings = [], format }, show, refused) {
+  const failure = root.querySelector("#talk .failure");
+  async function open(name, getFile) {
+    let race;
+    try {
+      race = await read(await getFile(), name, format);
+    } catch (error) {
+      failure.textContent = error.message;
+      return refused();
+    }
+    failure.textContent = "";
+    show(race);
+  }
+
+  for (const place of root.querySelectorAll(".recordings")) {
+    for (const { label, url } of recordings) {
+      const button = place.appendChild(make("button", "", label));
+      button.onclick = () => open(label, async () => (await fetch(url)).blob());
+    }
+  }
+  const input = root.querySelector("#open-recording");
+  input.addEventListener("change", async () => {
+    const [file] = input.files;
+    if (file) await open(file.name, () => file);
+    input.value = ""; // so that the same file can be opened again
+  });
+}

@@ -1,0 +1,115 @@
+// The Theory tab. The formulas are those of specdec/theory.py, and a test holds them to it.
+
+import { tile } from "./banner.js";
+import { axis, Chart, title } from "./chart.js";
+import { make } from "./dom.js";
+
+const GAMMAS = Array.from({ length: 17 }, (_, gamma) => gamma);
+const ALPHAS = Array.from({ length: 51 }, (_, step) => step / 50);
+
+const tokens = (alpha, gamma) => (alpha === 1 ? gamma + 1 : (1 - alpha ** (gamma + 1)) / (1 - alpha));
+const speedup = (alpha, gamma, cost) => tokens(alpha, gamma) / (gamma * cost + 1);
+const operations = (alpha, gamma, cost) => (gamma * cost + gamma + 1) / tokens(alpha, gamma);
+
+function bestGamma(alpha, cost) {
+  const gains = (gamma, over) => speedup(alpha, gamma, cost) > speedup(alpha, over, cost) + 1e-12;
+  return GAMMAS.reduce((best, gamma) => (gains(gamma, best) ? gamma : best));
+}
+
+/** A finished race in the formula's terms; null if it drafted nothing. */
+function measure({ outcome, method, isRecording, about, rounds: { speculative: rounds } }) {
+  const sum = (part) => rounds.reduce((total, round) => total + part(round), 0);
+  const depth = sum((round) => round.drafted);
+  if (!depth) return null;
+  const pass = 1 / outcome.baseline.tokens_per_second;
+  const isFixedChain = method.name === "chain" && method.gamma !== "auto";
+  const gamma = isFixedChain ? method.gamma : depth / rounds.length;
+  const [alpha, cost] = [outcome.speculative.alpha, sum(({ seconds }) => seconds.draft) / depth / pass];
+  const dearer = sum(({ seconds }) => seconds.target + seconds.verify) / rounds.length / pass;
+  const predicted = speedup(alpha, gamma, cost);
+  const name = isRecording ? `The recording of ${about.models[0].name} on ${about.machine}` : "The last race";
+  return { name, alpha, gamma, cost, dearer, isFixedChain, predicted, measured: outcome.speedup };
+}
+
+function comparison({ name, alpha, gamma, cost, dearer, isFixedChain, predicted, measured }) {
+  const terms = `α = ${alpha.toFixed(3)}, γ = ${Number(gamma.toFixed(1))}, c = ${cost.toFixed(3)}`;
+  return [
+    `${name} had ${terms}: `,
+    make("b", "", `predicted ${predicted.toFixed(2)}×, measured ${measured.toFixed(2)}×.`),
+    ` Its passes cost ${dearer.toFixed(2)} plain ones, where the formula takes 1.`,
+    isFixedChain ? "" : " It was no fixed chain, so γ is its mean depth, and the formula only a guide.",
+  ];
+}
+
+function byGamma({ alpha, gamma, cost, last }, colour) {
+  const y = GAMMAS.map((each) => speedup(alpha, each, cost));
+  const point = (name, x, height, marker) => ({ name, mode: "markers", x: [x], y: [height], marker, cliponaxis: false });
+  const data = [
+    { name: "predicted", mode: "lines", x: GAMMAS, y, line: { color: colour("fast"), width: 3 } },
+    point("chosen", gamma, y[gamma], { color: colour("fast"), size: 10 }),
+  ];
+  if (last) {
+    const ring = { color: colour("ink"), size: 16, symbol: "circle-open", line: { width: 2 } };
+    data.push(point("race, predicted", last.gamma, last.predicted, ring));
+    data.push(point("race, measured", last.gamma, last.measured, { color: colour("ink"), size: 12, symbol: "diamond" }));
+  }
+  const even = { type: "line", x0: 0, x1: 16, y0: 1, y1: 1, line: { color: colour("slow"), width: 1, dash: "dash" } };
+  const highest = Math.max(2, ...data.flatMap((trace) => trace.y));
+  const xaxis = axis(colour, 16, { ...title("gamma γ"), dtick: 2 });
+  return { data, layout: { shapes: [even], xaxis, yaxis: axis(colour, 1.1 * highest, { ticksuffix: "×" }) } };
+}
+
+function byAlpha({ alpha, gamma, cost }, colour) {
+  const curve = (name, of, line) => [
+    { name, mode: "lines", x: ALPHAS, y: ALPHAS.map((each) => of(each, gamma, cost)), line },
+    { name, mode: "markers", x: [alpha], y: [of(alpha, gamma, cost)], marker: { color: line.color, size: 10 }, cliponaxis: false },
+  ];
+  return {
+    data: [
+      ...curve("tokens", tokens, { color: colour("fast"), width: 3 }),
+      ...curve("arithmetic", operations, { color: colour("slow"), width: 3, dash: "dot" }),
+    ],
+    layout: {
+      xaxis: axis(colour, 1, title("acceptance α")),
+      yaxis: axis(colour, 1.05 * operations(0, gamma, cost)),
+    },
+  };
+}
+
+export class Theory {
+  #race = null;
+  #last = null;
+
+  constructor(root, plotly) {
+    this.root = root;
+    this.sliders = [...root.querySelectorAll("input")];
+    const chart = (id, figure) => new Chart(root.querySelector(id), plotly, figure);
+    this.charts = [chart("#speedup-plot", byGamma), chart("#rounds-plot", byAlpha)];
+    root.addEventListener("input", () => this.#draw());
+    this.#draw();
+  }
+
+  /** Once for each race that finishes, the sliders go to its values. */
+  mark(race) {
+    if (!race.outcome || race === this.#race) return;
+    [this.#race, this.#last] = [race, measure(race)];
+    for (const slider of this.#last ? this.sliders : []) slider.value = this.#last[slider.name];
+    this.#draw();
+  }
+
+  #draw() {
+    for (const slider of this.sliders) slider.nextElementSibling.value = slider.value;
+    const [alpha, gamma, cost] = this.sliders.map((slider) => Number(slider.value));
+    const [best, last] = [bestGamma(alpha, cost), this.#last];
+    const atBest = best ? `gives ${speedup(alpha, best, cost).toFixed(2)}×` : "no draft pays";
+    this.root.querySelector(".banner").replaceChildren(
+      tile("predicted", `${speedup(alpha, gamma, cost).toFixed(2)}×`, "predicted", "speed-up"),
+      tile("tokens", tokens(alpha, gamma).toFixed(2), "tokens", "a round"),
+      tile("operations", `${operations(alpha, gamma, cost).toFixed(2)}×`, "the arithmetic, if the", "draft's share of it is c"),
+      tile("best", String(best), "best gamma:", atBest),
+      make("p", "remark", ...(last ? comparison(last) : ["Run a race with drafts to see it marked here."])),
+    );
+    this.root.querySelector(".last-race").hidden = !last;
+    for (const chart of this.charts) chart.draw({ alpha, gamma, cost, last });
+  }
+}

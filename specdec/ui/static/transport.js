@@ -1,0 +1,67 @@
+// The playback controls, and the notices that say what is being shown when it is not live.
+
+import { count, setText } from "./dom.js";
+
+const TOO_QUICK = 3; // seconds
+
+const drafts = ({ checked }) => checked.model + checked.lookup;
+
+function lands({ nodes }) {
+  const own = nodes.find((node) => node.source === "target");
+  if (own?.verdict === "corrected") return "The target's own token takes the rejected one's place";
+  if (own?.verdict === "bonus") return "The same pass gives one more token, the target's own";
+  return own ? "The target's token lands" : "The text ends within the draft";
+}
+
+const CAPTIONS = {
+  drafts: (round) => `${count(drafts(round), "token")} drafted, cheaply`,
+  check: (round) => {
+    if (!round.drafted) return "No draft: the target runs alone";
+    return `The target checks ${drafts(round) > 1 ? "them all" : "it"} in one pass`;
+  },
+  verdicts: (round) => {
+    const fall = drafts(round) - round.accepted;
+    return `${round.accepted} kept, ${fall} dropped`;
+  },
+  lands,
+};
+const MODES = {
+  paused: "Paused",
+  slow: "Slow motion; the figures are as measured",
+  real: "Replay, both lanes at their measured times",
+};
+
+function playback(race, { mode, index, phase }) {
+  if (mode === "live") return "";
+  const where = phase ? [`step ${index + 1}`, CAPTIONS[phase](race.rounds.speculative[index])] : [];
+  return [MODES[mode], ...where].join(" · ");
+}
+
+function origin({ about: { date, machine, models, prompt } }) {
+  const names = models.map(({ name }) => name).join(" with ");
+  return `Replay · ${names} · ${machine} · ${date} · “${prompt}”`;
+}
+
+function notice(root, name, text) {
+  const element = root.querySelector(`.notices .${name}`);
+  element.hidden = !text;
+  setText(element.querySelector("span") ?? element, text);
+}
+
+export function drawTransport(root, race, player) {
+  const { view, isMoving } = player;
+  const transport = root.querySelector(".transport");
+  transport.hidden = !race.rounds.speculative.length;
+  transport.querySelector("[data-do=toggle]").ariaLabel = isMoving ? "Pause" : "Play";
+  transport.querySelector("[data-do=slow]").ariaPressed = view.mode === "slow";
+  transport.querySelector("[data-do=save]").disabled = race.state === "running";
+  const scrub = transport.querySelector("#scrub");
+  const time = Math.min(view.time, race.end);
+  scrub.value = race.end ? (scrub.max * time) / race.end : 0;
+  scrub.ariaValueText = `${time.toFixed(1)} seconds`;
+
+  const isQuick = view.mode === "live" && race.outcome && race.end < TOO_QUICK;
+  notice(root, "recorded", race.isRecording ? origin(race) : "");
+  notice(root, "playback", playback(race, view));
+  notice(root, "too-quick", isQuick ? `That race took only ${race.end.toFixed(1)} s.` : "");
+}
