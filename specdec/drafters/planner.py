@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..events import Step
+from ..events import Seconds, Step
 from ..methods import Method
 from ..settings import MAX_GAMMA
 from .costs import Costs
@@ -94,24 +94,26 @@ class Planner:
         spent = self._passes[drafts] + drafting
         self._tokens = _MEMORY * self._tokens + (1 - _MEMORY) * len(last.token_ids)
         self._plain_passes = _MEMORY * self._plain_passes + (1 - _MEMORY) * spent / plain
+        self._fund_trials(last, spent, drafting, unread)
+        self._correct_costs(last.seconds, drafts, drafting)
+        self._price()
 
+    def _fund_trials(self, last: Step, spent: float, drafting: float, unread: int) -> None:
+        plain, tokens = self._passes[0], len(last.token_ids)
         hits = sum(node.verdict == "accepted" and node.source == "model" for node in last.nodes)
         credit = self._credit + _TRIAL_SHARE * spent + hits * plain - drafting
-        if not steps:
-            credit += min(
-                len(last.token_ids) * self.scope.costs.draft_token, _CATCH_UP_SHARE * spent
-            )
-        self._credit = min(
-            max(0.0, credit), _MOST_CREDIT * plain + self._first_step(unread + len(last.token_ids))
-        )
+        if not drafting:
+            credit += min(tokens * self.scope.costs.draft_token, _CATCH_UP_SHARE * spent)
+        most = _MOST_CREDIT * plain + self._first_step(unread + tokens)
+        self._credit = min(max(0.0, credit), most)
 
-        surprise = _clipped(last.seconds.target / self._passes[drafts])
-        self._step *= (_clipped(last.seconds.draft / drafting) if steps else surprise) ** _COMMON
+    def _correct_costs(self, seconds: Seconds, drafts: int, drafting: float) -> None:
+        surprise = _clipped(seconds.target / self._passes[drafts])
+        self._step *= (_clipped(seconds.draft / drafting) if drafting else surprise) ** _COMMON
         self._usual *= surprise**_COMMON
         self._own **= _OWN_MEMORY  # or a size that once seemed dear would never be tried again
         self._own[drafts] *= surprise**_OWN
         self._passes = self._usual * self._own
-        self._price()
 
     def _first_step(self, unread: int) -> float:
         return self._step + max(0, unread - 1) * self.scope.costs.draft_token

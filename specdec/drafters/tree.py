@@ -33,9 +33,8 @@ class TreeDrafter:
             reach, unread = (reader.reach(i, row), reader.unread(i, row)) if reader else (0, 0)
             growing[i].start(row, reach, unread)
         while reader and (growing := {i: g for i, g in growing.items() if g.wants_step()}):
-            for i, logits in reader.read(
-                rows, {i: g.to_read() for i, g in growing.items()}
-            ).items():
+            trees = {i: grower.to_read() for i, grower in growing.items()}
+            for i, logits in reader.read(rows, trees).items():
                 growing[i].expand(logits)
         return {i: self._growers[i].draft() for i in rows}
 
