@@ -28,7 +28,7 @@ def frames(recording: Recording, file: Path) -> list[Image.Image]:
         page = browser.new_page(viewport={"width": 1000, "height": 640})
         page.goto(file.as_uri())
         page.wait_for_selector("#acceptance-plot .main-svg")
-        page.add_style_tag(content=".stage .toolbar, .stage .playback { display: none }")
+        page.add_style_tag(content=".toolbar, .playback { display: none !important }")
         page.add_style_tag(content=".stage { grid-template-rows: minmax(0, 1fr) }")
         for frame in range(count + 1):  # by the scrubber, since a screenshot takes its own time
             page.locator("#scrub").evaluate(
@@ -41,7 +41,7 @@ def frames(recording: Recording, file: Path) -> list[Image.Image]:
 
 
 def main(
-    recording: Annotated[Path, typer.Argument()] = Path("assets/code.json"),
+    recording: Annotated[Path, typer.Argument()] = Path("assets/prose.json"),
     out: Annotated[Path, typer.Argument()] = Path("assets/race.gif"),
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:

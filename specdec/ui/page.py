@@ -28,7 +28,8 @@ def build(
     def runner(exactness: bool) -> Callable[..., AsyncIterator[Update]]:
         async def run(request: gr.Request, *values: Any) -> AsyncIterator[Update]:
             try:
-                job = host.race(_visitor(request), *controls.read(values), exactness)
+                pair, prompt, asked = controls.read(values)
+                job = host.race(_visitor(request), pair, prompt, asked, exactness)
             except SpecdecError as error:
                 job = host.refusal(error)
             try:

@@ -13,11 +13,11 @@ export class Lane {
     this.text = root.querySelector(".text");
     this.track = root.querySelector(".track");
     // The lane follows its last line until the reader scrolls up, and again once they are back.
-    let top = 0;
+    this.top = 0;
     this.text.addEventListener("scroll", ({ target }) => {
       const atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 8;
-      if (atEnd || target.scrollTop < top) this.following = atEnd;
-      top = target.scrollTop;
+      if (atEnd || target.scrollTop < this.top) this.following = atEnd;
+      this.top = target.scrollTop;
     });
     new ResizeObserver(() => this.#follow()).observe(this.text);
     this.clear();
@@ -53,10 +53,11 @@ export class Lane {
     if (!rival) this.#unmark();
     else if (!this.mark && !(last?.finish_reason && last.clock <= rival.clock)) {
       this.#markFinish(rounds.filter((round) => round.clock <= rival.clock), rival);
+      this.#follow();
     }
     const finished = Boolean(last?.finish_reason);
     const isMoving = !finished && (mode === "real" || (mode === "live" && race.state === "running"));
-    if (phase) this.following = true;
+    if (phase || rounds.length < before) this.following = true;
     const refolded = this.#fold(rounds, isMoving && this.following);
     if (phase || refolded || rounds.length !== before) this.#follow();
 
@@ -107,7 +108,9 @@ export class Lane {
   }
 
   #follow() {
-    if (this.following) this.text.scrollTop = this.text.scrollHeight;
+    if (!this.following) return;
+    this.text.scrollTop = this.text.scrollHeight;
+    this.top = this.text.scrollTop; // text that shrinks also scrolls up, and that is not the reader
   }
 
   #markFinish(rounds, rival) {
