@@ -35,7 +35,7 @@ def test_greedy_equals_transformers_at_every_gamma(target, draft, runner, verifi
     settings = {"max_new_tokens": 40, "verifier": verifier}
     assert pair.generate(PROMPT, method="baseline", **settings).token_ids == expected
     for gamma in [*range(1, 17), "auto"]:
-        result = pair.generate(PROMPT, gamma=gamma, **settings)
+        result = pair.generate(PROMPT, method="chain", gamma=gamma, **settings)
         assert result.token_ids == expected
         assert 0 < result.stats.alpha < 1
 

@@ -82,6 +82,6 @@ def test_sampling_with_the_ratio_test_repeats_with_its_seed(target):
 def test_a_real_model_alone_copies_a_passage_in_few_passes():
     passage = "The old ferry leaves the northern pier at seven, unless fog lies over the harbour. "
     alone, settings = decoder(SMOL, dtype="bfloat16"), {"chat": False, "max_new_tokens": 32}
-    result = alone.generate(passage * 3 + "The", **settings)
+    result = alone.generate(passage * 3 + "The", gamma=4, **settings)
     assert result.text == alone.generate(passage * 3 + "The", method="baseline", **settings).text
     assert result.stats.tokens_per_pass > 2
