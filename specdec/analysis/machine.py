@@ -52,7 +52,9 @@ def summary() -> dict[str, Any]:
 
 def name(device: str) -> str:
     """In a few words, for a recording's label."""
-    if gpus := re.findall(r"cuda(?::\d+)?", device):
+    used = device.split(", ") if device != "cuda" else ["cuda:0"]
+    gpus = [gpu for gpu in devices.gpus() if gpu in used] if "cuda" in device else []
+    if gpus:
         return ", ".join(dict.fromkeys(torch.cuda.get_device_properties(gpu).name for gpu in gpus))
     return f"{_processor()}, " + (
         f"{torch.get_num_threads()} threads" if device == "cpu" else device

@@ -238,7 +238,7 @@ def test_sampling_in_the_dark_matches_with_coupled_and_says_why_not_with_rejecti
     expect(page.locator("#baseline")).not_to_have_css("background-color", "rgb(255, 255, 255)")
 
     page.click("#more > button")
-    page.get_by_label("rejection").check()
+    page.check("#verifier [value=rejection]")
     page.check("#method [value=auto]")
     start(page)
     await_state(page, "done")

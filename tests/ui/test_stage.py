@@ -99,7 +99,7 @@ def test_a_replay_is_labelled_and_plays_both_lanes_at_their_measured_times(page)
 
 def test_a_clicker_steps_through_a_rounds_phases_and_back(page):
     index = next(i for i, s in enumerate(STEPS) if s["nodes"][-1]["verdict"] == "corrected")
-    final, figures = page.inner_html("#speculative .text"), page.inner_text(".race .banner")
+    final, figures = page.inner_html("#speculative .text"), page.inner_text(".banner")
     press(page, "Home", *["ArrowDown"] * index)
     rejected, own = (
         page.locator(f"{IN_HAND} [data-verdict={v}]") for v in ("rejected", "corrected")
@@ -112,7 +112,7 @@ def test_a_clicker_steps_through_a_rounds_phases_and_back(page):
         expect(page.locator(".playback")).to_contain_text(f"step {index + 1}")
     forwards = [("drafts", 0, 0), ("check", 0, 0), ("verdicts", 1, 0), ("lands", 1, 1)]
     assert seen == forwards + forwards[-2::-1]
-    assert page.inner_text(".race .banner") == figures
+    assert page.inner_text(".banner") == figures
     press(page, "End")
     assert page.inner_html("#speculative .text") == final
     press(page, "PageDown")
@@ -122,13 +122,13 @@ def test_a_clicker_steps_through_a_rounds_phases_and_back(page):
 def test_a_quick_race_offers_slow_motion_which_is_labelled_and_can_hold_still(page):
     expect(page.locator(".too-quick")).to_be_hidden()
     open_at_end(page, VERSION_1.read_bytes())
-    figures = page.inner_text(".race .banner")
+    figures = page.inner_text(".banner")
     page.click(".too-quick button")
     expect(page.locator(".playback")).to_contain_text(re.compile("Slow motion.*step 1.*drafted"))
     token = page.locator(f"{IN_HAND} [data-verdict]").first
     assert token.evaluate("token => getComputedStyle(token).animationName") == "appear"
     expect(page.locator(".playback")).to_contain_text("in one pass")
-    assert page.inner_text(".race .banner") == figures
+    assert page.inner_text(".banner") == figures
     page.emulate_media(reduced_motion="reduce")
     press(page, "Home", "ArrowRight")
     assert page.evaluate("document.getAnimations().length") == 0
@@ -213,7 +213,7 @@ def test_a_saved_page_works_alone_and_its_text_stays_text(open_page, tmp_path):
     (tmp_path / "index.html").write_text(standalone.render(recording), encoding="utf-8")
     page = open_page("index.html", tmp_path.as_uri())
     press(page, "End", "i")
-    for part in ("#speculative", ".recorded", ".reason", ".options", ".race .banner"):
+    for part in ("#speculative", ".recorded", ".reason", ".options", ".banner"):
         expect(page.locator(part)).to_contain_text(MARKUP)
     assert page.locator("img").count() == 0
     with page.expect_download() as saved:

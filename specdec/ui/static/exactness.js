@@ -99,7 +99,7 @@ export class Exactness {
     const [position, last] = [this.#position, this.#batches.at(-1)];
     const shown = last?.variants[isMistake ? "mistake" : verifier];
     root.classList.toggle("mistaken", isMistake);
-    root.querySelector(".banner").replaceChildren(...(last ? findings(position, last.count, shown) : [this.#message]));
+    root.querySelector(".findings").replaceChildren(...(last ? findings(position, last.count, shown) : [this.#message]));
     root.querySelector(".histogram").replaceChildren(...(position ? histogram(position, shown?.counts, last?.count) : []));
     const content = { batches: this.#batches, verifier, samples: position?.samples ?? 10_000 };
     this.chart.draw(content, root.dataset.state !== "running");

@@ -102,7 +102,7 @@ export class Theory {
     const [alpha, gamma, cost] = this.sliders.map((slider) => Number(slider.value));
     const [best, last] = [bestGamma(alpha, cost), this.#last];
     const atBest = best ? `gives ${speedup(alpha, best, cost).toFixed(2)}×` : "no draft pays";
-    this.root.querySelector(".banner").replaceChildren(
+    this.root.querySelector(".findings").replaceChildren(
       tile("predicted", `${speedup(alpha, gamma, cost).toFixed(2)}×`, "predicted", "speed-up"),
       tile("tokens", tokens(alpha, gamma).toFixed(2), "tokens", "a round"),
       tile("operations", `${operations(alpha, gamma, cost).toFixed(2)}×`, "the arithmetic, if the", "draft's share of it is c"),

@@ -57,7 +57,7 @@ export class RaceView {
     });
     this.lanes[0].highlight(inspected);
     drawLegend(this.root, shown.speculative);
-    drawBanner(this.root.querySelector(".race .banner"), race, shown.speculative, status);
+    drawBanner(this.root.querySelector(".banner"), race, shown.speculative, status);
     const isStill = mode === "live" ? race.state !== "running" : mode !== "real";
     // A race that runs on behind a pause must not cost its own cores a repaint at every update.
     const picture = [race, shown.speculative.length, shown.baseline.length, inspected, isStill];
