@@ -1,5 +1,6 @@
 """The files that ship with specdec, and those that users name."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,11 @@ def write_text(path: Path, text: str, mode: str = "w") -> None:
             file.write(text)
     except OSError as error:
         raise SpecdecError(f"Could not write {path}: {error.strerror}.") from None
+
+
+def inert_json(value: Any) -> str:
+    """With no "<", so that no text in it can open or end an element of a page."""
+    return json.dumps(value).replace("<", r"\u003c")
 
 
 class _StrictLoader(yaml.SafeLoader):

@@ -45,6 +45,7 @@ class Request:
             )
         if settings.stop and pair.tokenizer is None:
             raise SpecdecError("stop needs a tokenizer. Load the model with one.")
+        self.eos = pair.eos if settings.eos_token_id is None else settings.eos_token_id
         self.verifier = VERIFIERS[settings.verifier]
         self.sampler = Sampler(
             secrets.randbelow(2**31) if settings.seed is None else settings.seed,
@@ -102,10 +103,9 @@ class Request:
         self, target: Runner, drafter: Drafter | None, verify: Verify, prefill_seconds: float
     ) -> Lane:
         pair, settings = self.pair, self.settings
-        eos = pair.eos if settings.eos_token_id is None else settings.eos_token_id
         backend = None if pair.tokenizer is None else pair.tokenizer.backend_tokenizer
         row = Progress(
-            self.prompt, self.limit, eos, self.sampler, TextStream(backend, settings.stop)
+            self.prompt, self.limit, self.eos, self.sampler, TextStream(backend, settings.stop)
         )
         note = f"The text ends here: the target reads only {pair.target.context:,} tokens."
         with shortage_refused("generating", _TO_FIT):

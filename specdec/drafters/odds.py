@@ -20,13 +20,11 @@ class Belief:
         self._prior = np.array(prior) / sum(prior)
         self.weights = self._prior
 
-    def update(self, likelihoods: np.ndarray) -> None:
-        weights = self.weights * np.maximum(likelihoods, 1e-6)
-        self.weights = weights * ((1 - _DRIFT) / weights.sum()) + _DRIFT * self._prior
-
     def score(self, chances: np.ndarray, hit: int | None) -> None:
         """Of guesses with these chances, [hypotheses, guesses], this one was right, or none."""
-        self.update(1 - chances.sum(1) if hit is None else chances[:, hit])
+        likelihoods = 1 - chances.sum(1) if hit is None else chances[:, hit]
+        weights = self.weights * np.maximum(likelihoods, 1e-6)
+        self.weights = weights * ((1 - _DRIFT) / weights.sum()) + _DRIFT * self._prior
 
 
 class LookupOdds:

@@ -107,9 +107,9 @@ class ReferenceRunner:
         for row, path in paths.items():
             cache, slots = self._rows[row]
             keep, moves = slice(slots.committed + len(path)), slots.moves(path)
+            sources, places = [source for source, _ in moves], [place for _, place in moves]
             for layer in cache.layers:
                 for part in (layer.keys, layer.values) if moves else ():
-                    sources, places = map(list, zip(*moves, strict=True))
                     part[..., places, :] = part[..., sources, :]
                 layer.keys, layer.values = layer.keys[..., keep, :], layer.values[..., keep, :]
             slots.commit(len(path))

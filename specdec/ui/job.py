@@ -1,10 +1,10 @@
 """One piece of work for the inference thread, as the page sees it."""
 
-import json
 import uuid
 from typing import Any
 
 from ..analysis.telling import Event
+from ..files import inert_json
 from ..redaction import Redact
 
 
@@ -42,7 +42,7 @@ class Job:
         # Only these quote the host. A model's text is the visitor's own, and must stay exact.
         quoting = {key: self._redacted(event[key]) for key in ("message", "models") if key in event}
         # Gradio warns of "<script" in any value, though ours is never parsed as HTML.
-        self._lines.append(json.dumps(event | quoting).replace("<", r"\u003c") + "\n")
+        self._lines.append(inert_json(event | quoting) + "\n")
 
     @property
     def log(self) -> str:

@@ -9,7 +9,7 @@ from starlette.middleware import Middleware
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
-from ..errors import SpecdecError
+from ..errors import cannot_serve
 from ..pairs import Catalogue
 from ..prompts import MAX_CHARACTERS
 from ..redaction import Redact, hide_paths
@@ -95,10 +95,7 @@ def launch(page: gr.Blocks, exposure: Exposure) -> gr.Blocks:
             pwa=False,
         )
     except OSError:
-        raise SpecdecError(
-            f"Cannot serve on {exposure.address}:{exposure.port}. If the port is in use, pick "
-            "another with --port."
-        ) from None
+        raise cannot_serve(exposure.address, exposure.port) from None
     mode = "Public mode is on." if exposure.public else "For a public link, add --share."
     print(f"* Running on {page.local_url}\n* {mode}", flush=True)
     return page

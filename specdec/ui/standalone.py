@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..analysis.recording import MAX_MEGABYTES, Recording
-from ..errors import SpecdecError
+from ..errors import cannot_serve
+from ..files import inert_json
 from . import assets
 
 
@@ -34,7 +35,7 @@ def render(recording: Recording) -> str:
         style="".join(map(assets.text, ("standalone.css", *assets.STYLES))),
         stage=assets.text("stage.html"),
         modules=json.dumps({"imports": modules}),
-        data=json.dumps(data).replace("<", r"\u003c"),  # so that no text can end the element
+        data=inert_json(data),
     )
 
 
@@ -59,9 +60,7 @@ def serve(page: str, host: str, port: int) -> None:
     try:
         server = ThreadingHTTPServer((host, port), Handler)
     except OSError:
-        raise SpecdecError(
-            f"Cannot serve on {host}:{port}. If the port is in use, pick another with --port."
-        ) from None
+        raise cannot_serve(host, port) from None
     with server:
         print(f"* Running on http://{host}:{port}/", flush=True)
         server.serve_forever()

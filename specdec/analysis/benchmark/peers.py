@@ -67,13 +67,8 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
             yield
 
 
-def _eos(request: Request) -> list[int]:
-    given = request.settings.eos_token_id
-    return list(request.pair.eos if given is None else given)
-
-
 def _config(request: Request, options: dict[str, Any]) -> Any:
-    settings, eos = request.settings, _eos(request)
+    settings, eos = request.settings, list(request.eos)
     sampling = settings.model_dump(include={"temperature", "top_k", "top_p"})
     return GenerationConfig(
         max_new_tokens=request.limit,
@@ -99,7 +94,6 @@ class _Recorder:
         self._request = request
         self._source = {"assisted": "model", "lookup": "lookup"}.get(kind)
         self._most_seconds = most_seconds
-        self._eos = _eos(request)
         self._remaining = request.limit
         self._text = TextStream(request.pair.tokenizer.backend_tokenizer, request.settings.stop)
         self._has_prompt = False
@@ -139,12 +133,12 @@ class _Recorder:
         text = ""
         for count, token in enumerate(tokens, start=1):
             self._remaining -= 1
-            last = token in self._eos or not self._remaining
+            last = token in self._request.eos or not self._remaining
             text += self._text.push(token, last)
             if self._text.stopped:
                 return tokens[:count], text, "stop"
             if last:
-                return tokens[:count], text, "eos" if token in self._eos else "length"
+                return tokens[:count], text, "eos" if token in self._request.eos else "length"
         return tokens, text, None
 
 

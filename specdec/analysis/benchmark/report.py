@@ -1,14 +1,13 @@
 """The result as one HTML file that needs no network."""
 
 import importlib.util
-import json
 from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 from string import Template
 
 from ...errors import SpecdecError
-from ...files import require_writable, write_text
+from ...files import inert_json, require_writable, write_text
 from . import tables
 from .tables import Data, Table
 
@@ -34,7 +33,7 @@ def render(result: Data) -> str:
         style=_static("report.css"),
         script=_static("report.js"),
         plotly=get_plotlyjs(),
-        data=json.dumps(result).replace("<", "\\u003c"),  # so that no text can end the element
+        data=inert_json(result),
         models=_each("p", result["models"]),
         notes=_each("li", tables.notes(result)),
         overall=_tables(tables.overall(result)),

@@ -70,8 +70,7 @@ export class Inspector {
     const node = round.nodes[selected];
     const found = decisionOf(round, node);
     const fill = (part, ...children) => this.root.querySelector(part).replaceChildren(...children);
-    const drafts = round.checked.model + round.checked.lookup;
-    const sum = `${count(drafts, "draft")}, one pass, ${count(round.token_ids.length, "token")}`;
+    const sum = `${count(round.drafts, "draft")}, one pass, ${count(round.token_ids.length, "token")}`;
     fill("h2", `Step ${index + 1}`, make("small", "", sum));
     fill(".tree", ...branches(round.nodes, -1, selected));
     fill(".reason", ...reason(round, node));

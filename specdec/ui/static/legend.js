@@ -1,7 +1,7 @@
 // The legend's second row, which explains only what this race has shown so far.
 
 const SHOWS = {
-  fork: (round) => round.checked.model + round.checked.lookup > round.drafted,
+  fork: (round) => round.drafts > round.drafted,
   lookup: (round) => round.checked.lookup > 0,
   plain: (round) => round.drafted === 0,
 };

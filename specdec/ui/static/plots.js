@@ -1,6 +1,7 @@
 // The race's two plots, as figures for a Chart.
 
 import { axis, title } from "./chart.js";
+import { percent } from "./dom.js";
 
 const MOST_BARS = 100; // each is an element; more are drawn as one outline, which stays quick
 
@@ -13,7 +14,7 @@ function summary({ drafted, accepted, checked, total }, index) {
         `Drafts checked: ${counts.map(([source, count]) => `${count} ${source}`).join(", ")}`,
       ]
     : [`Step ${index + 1}: no draft`];
-  if (total.alpha !== null) lines.push(`Acceptance so far: ${Math.round(100 * total.alpha)}%`);
+  if (total.alpha !== null) lines.push(`Acceptance so far: ${percent(total.alpha)}`);
   return lines.join("<br>");
 }
 

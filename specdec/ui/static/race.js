@@ -62,9 +62,10 @@ export class Race {
     total.alpha = judged ? total.accepted / judged : null;
     const from = (source) => step.nodes.filter((node) => node.source === source).length;
     const checked = { model: from("model"), lookup: from("lookup") };
+    const drafts = checked.model + checked.lookup;
     for (const note of step.notes) this.notes.add(note);
     const depths = { drafted: depth(step.nodes), accepted: count("accepted") };
-    rounds.push({ ...step, index: rounds.length, ...depths, checked, total });
+    rounds.push({ ...step, index: rounds.length, ...depths, checked, drafts, total });
   }
 
   /** The latest time that is known for both lanes. */

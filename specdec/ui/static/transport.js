@@ -4,8 +4,6 @@ import { count, setText } from "./dom.js";
 
 const TOO_QUICK = 3; // seconds
 
-const drafts = ({ checked }) => checked.model + checked.lookup;
-
 function lands({ nodes }) {
   const own = nodes.find((node) => node.source === "target");
   if (own?.verdict === "corrected") return "The target's own token takes the rejected one's place";
@@ -14,13 +12,13 @@ function lands({ nodes }) {
 }
 
 const CAPTIONS = {
-  drafts: (round) => `${count(drafts(round), "token")} drafted, cheaply`,
+  drafts: (round) => `${count(round.drafts, "token")} drafted, cheaply`,
   check: (round) => {
     if (!round.drafted) return "No draft: the target runs alone";
-    return `The target checks ${drafts(round) > 1 ? "them all" : "it"} in one pass`;
+    return `The target checks ${round.drafts > 1 ? "them all" : "it"} in one pass`;
   },
   verdicts: (round) => {
-    const fall = drafts(round) - round.accepted;
+    const fall = round.drafts - round.accepted;
     return `${round.accepted} kept, ${fall} dropped`;
   },
   lands,
