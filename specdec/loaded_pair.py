@@ -106,8 +106,7 @@ class LoadedPair:
         lines = [f"Target {self.info}"]
         if self.draft:
             lines.append(f"Draft {self.draft.info}")
-            if count := self.draft.vocabulary.renumbered:
-                lines.append(f"The draft numbers {count:,} tokens differently; they are mapped.")
+            lines.append(self.draft.vocabulary.finding)
         infos = [self.info, self.draft.info] if self.draft else [self.info]
         return [*lines, *dict.fromkeys(note for info in infos for note in info.left_out)]
 

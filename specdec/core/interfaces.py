@@ -28,6 +28,9 @@ class Runner(Protocol):
     def commit(self, paths: Mapping[int, Sequence[int]]) -> None:
         """Keep these nodes, a path from the root, and forget the rest of the tree."""
 
+    def clear(self, row: int) -> None:
+        """Forget a row's text, so that another can take its place."""
+
     def fork(self) -> "Runner":
         """A runner on the same weights, with a copy of the cache."""
 

@@ -32,11 +32,15 @@ class Vocabulary:
                 if number < target_size:
                     ids[number] = draft_tokens.get(token, draft_size)
         self.missing = np.flatnonzero(ids >= draft_size)
-        self.renumbered = int(np.sum((ids != same) & (ids < draft_size)))
+        renumbered = self.renumbered = int(np.sum((ids != same) & (ids < draft_size)))
         self.identical = target_size == draft_size and bool(np.all(ids == same))
         # The draft reads a token that it lacks as its token 0: that costs acceptance, never text.
         ids[self.missing] = 0
         self.ids = ids
+        self.translated = False  # whether the tokenizers cut text differently
+        self.finding = "The two tokenizers are the same."
+        if renumbered:
+            self.finding = f"The draft numbers {renumbered:,} tokens differently; they are mapped."
 
     def to_draft(self, tokens: Sequence[int]) -> list[int]:
         return self.ids[list(tokens)].tolist()

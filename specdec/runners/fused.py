@@ -18,7 +18,7 @@ from .slots import HIDDEN, Slots
 class FusedModel:
     prefill_chunk = 8 * TILE_ROWS  # far past where memory limits a pass, yet the inputs stay cached
     pass_sizes: Sequence[int] = (1, *range(TILE_ROWS - 2, TILE_ROWS + 2), 2 * TILE_ROWS)
-    takes_trees = True
+    takes_trees = shares_passes = True
 
     def __init__(self, network: Network, config: Any) -> None:
         self.network = network
@@ -65,6 +65,9 @@ class FusedRunner:
             for source, slot in self._slots[row].moves(path):
                 attention.move(self._cache, row, source, slot)
             self._slots[row].commit(len(path))
+
+    def clear(self, row: int) -> None:
+        self._slots[row] = Slots()
 
     def fork(self) -> "FusedRunner":
         twin = FusedRunner(self._model, len(self._slots), self._capacity)

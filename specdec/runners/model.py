@@ -50,6 +50,7 @@ class Model(Protocol):
     prefill_chunk: int  # tokens worth reading in one pass
     pass_sizes: Sequence[int]  # rows between which a pass's cost rises evenly
     takes_trees: bool
+    shares_passes: bool  # whether the rows of a batch go through it together
     weight_bytes: int  # that a pass reads
     memory_bytes: int  # that the weights take
 

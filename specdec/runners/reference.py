@@ -46,6 +46,7 @@ def _takes_trees(config: Any) -> bool:
 class ReferenceModel:
     prefill_chunk = 512
     pass_sizes: Sequence[int] = (1, 2, 4, 8, 16)
+    shares_passes = False
 
     def __init__(self, module: Any) -> None:
         self.module = module
@@ -113,6 +114,9 @@ class ReferenceRunner:
                     part[..., places, :] = part[..., sources, :]
                 layer.keys, layer.values = layer.keys[..., keep, :], layer.values[..., keep, :]
             slots.commit(len(path))
+
+    def clear(self, row: int) -> None:
+        self._rows[row] = DynamicCache(), Slots()
 
     @torch.inference_mode()
     def fork(self) -> "ReferenceRunner":

@@ -45,6 +45,7 @@ class CudaModel:
     prefill_chunk = 512
     pass_sizes: Sequence[int] = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32)  # the ends of the buckets
     takes_trees = True
+    shares_passes = False
 
     def __init__(self, reference: ReferenceModel, ops: Operations, graphs: type[Eager]) -> None:
         self.network = network = Network(reference.module)
@@ -114,6 +115,11 @@ class CudaRunner:
             for source, slot in self._slots[row].moves(path):
                 cache[..., slot, :] = cache[..., source, :]
             self._slots[row].commit(len(path))
+
+    @torch.inference_mode()
+    def clear(self, row: int) -> None:
+        self.workspaces[row].cache.zero_()
+        self._slots[row] = Slots()
 
     @torch.inference_mode()
     def fork(self) -> "CudaRunner":
