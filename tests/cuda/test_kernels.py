@@ -9,7 +9,8 @@ from specdec.kernels.cuda import twins
 from specdec.kernels.cuda.operations import Cache, Layout, Linear
 from specdec.runners.cuda import self_check
 from specdec.runners.cuda.graphs import Eager, Graphs
-from specdec.runners.cuda.runner import CudaModel, lay_out
+from specdec.runners.cuda.runner import CudaModel
+from specdec.runners.cuda.tables import lay_out
 from specdec.runners.reference import ReferenceModel
 from specdec.runners.slots import Slots
 from tests.support import PROMPT, TREE, blurred, decoder, logits_of, plain, tiny

@@ -14,9 +14,9 @@ from ...core.tree import Tree
 from ...kernels.cuda.operations import TOKEN, Layout
 from ..slots import Slots
 from .drawn import Drawn
-from .runner import lay_out
 from .sampling import DeviceSampler, variant
 from .shape import Shape
+from .tables import lay_out
 from .workspace import Workspace
 
 CATCH_UP = 2  # rows of the first step: the root, and the last draft if a leaf was accepted

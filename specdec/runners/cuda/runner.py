@@ -7,27 +7,19 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ...core.tree import Tree
 from ...kernels.cuda import twins
-from ...kernels.cuda.operations import (
-    BRANCH,
-    DEEPEST,
-    POSITION,
-    STRAIGHT,
-    TOKEN,
-    Layout,
-    Operations,
-)
+from ...kernels.cuda.operations import TOKEN, Layout, Operations
 from ..reference import ReferenceModel
 from ..slots import Slots
 from .drawn import Drawn
 from .graphs import Eager
 from .network import Network
 from .stopwatch import DeviceStopwatch
+from .tables import lay_out
 from .workspace import Workspace
 
 _SLOT_STEP = 512  # caches come in a few sizes, so that the next text finds its graphs captured
@@ -43,7 +35,8 @@ class Pass(NamedTuple):
 
 class CudaModel:
     prefill_chunk = 512
-    pass_sizes: Sequence[int] = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32)  # the ends of the buckets
+    # The ends of the buckets.
+    pass_sizes: Sequence[int] = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 48, 49, 64, 65, 96, 97, 128)
     takes_trees = True
     shares_passes = False
 
@@ -89,6 +82,10 @@ class CudaRunner:
 
     def stopwatch(self) -> DeviceStopwatch:
         return DeviceStopwatch(self.device)
+
+    def unread(self, row: int, tree: Tree) -> int:
+        """How many of its nodes a pass would read."""
+        return len(tree) - self._slots[row].tentative
 
     @torch.inference_mode()
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
@@ -141,28 +138,6 @@ class CudaRunner:
             ("pass", len(table)), lambda: (space.logits(table[:, TOKEN], table),)
         )
         return Pass(space, table, logits)
-
-
-def bucket(rows: int) -> int:
-    """The rows of the graph that serves this many."""
-    return 1 << (rows - 1).bit_length()
-
-
-def lay_out(tree: Tree, slots: Slots, spare_slot: int) -> np.ndarray:
-    """The Layout's table for the unread nodes."""
-    branches: list[list[int]] = []
-    for node, parent in enumerate(tree.parents):
-        branches.append([*(branches[parent] if node else ()), slots.committed + node])
-    if max(map(len, branches)) > DEEPEST:
-        raise ValueError(f"A draft may be at most {DEEPEST} nodes deep.")
-    count = len(tree) - slots.tentative
-    table = Layout.straight(slots.used, count, bucket(count) - count, spare_slot)
-    table[:count, TOKEN] = tree.tokens[slots.tentative :]
-    table[:count, STRAIGHT] = slots.committed
-    for row, branch in zip(table, branches[slots.tentative :], strict=False):
-        row[POSITION] = slots.committed + len(branch) - 1
-        row[BRANCH : BRANCH + len(branch)] = branch
-    return table
 
 
 def _slots(capacity: int) -> int:

@@ -13,10 +13,11 @@ from ...core.sampling import NOT_FINITE, Choice, Sampler
 from ...core.tree import Tree
 from ...core.verifiers import Ruling, Verifier, follow, require_chain
 from ...errors import SpecdecError
-from ...kernels.cuda.operations import BRANCH, STRAIGHT, TOKEN
+from ...kernels.cuda.operations import BRANCH, DEEPEST, STRAIGHT, TOKEN
 from .drawn import Drawn
-from .runner import CudaRunner, Pass, bucket
+from .runner import CudaRunner, Pass
 from .sampling import DeviceSampler, uniform, variant
+from .tables import bucket
 
 
 class DeviceVerifier:
@@ -24,6 +25,9 @@ class DeviceVerifier:
         self._verifier = verifier
 
     def __call__(self, tree: Tree, checked: Pass, text: list[int], sampler: Sampler) -> Ruling:
+        # The penalty finds a node's ancestors in the table, which lists only so many.
+        if len(tree) > DEEPEST and any(len(tree.lineage(n)) > DEEPEST for n in range(len(tree))):
+            raise ValueError(f"A draft may be at most {DEEPEST} nodes deep.")
         tokens, chosen, margins = self._queue(tree, checked, text, sampler).tolist()
         if isinstance(tree, Drawn):
             tree = tree.known_as([int(token) for token in tokens[: len(tree)]])
