@@ -1,14 +1,15 @@
 """The public face of the library."""
 
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any
 
+from .batch import Batch
 from .events import Result, Step
 from .loaded_pair import LoadedPair
 from .prompts import Prompt
 from .request import Request
-from .settings import LoadOptions, Settings
+from .settings import USUAL_BATCH, Batching, LoadOptions, Settings
 
 
 class Decoder:
@@ -48,9 +49,18 @@ class Decoder:
     def generate(self, prompt: Prompt, **settings: Any) -> Result:
         """Answer a string, a list of chat messages or a list of token ids."""
         result = Result.of(self.stream(prompt, **settings))
-        for note in (note for step in result.steps for note in step.notes):
-            warnings.warn(note, stacklevel=2)
+        _warn_of_notes([result])
         return result
+
+    def generate_batch(
+        self, prompts: Iterable[Prompt], *, batch_size: int = USUAL_BATCH, **settings: Any
+    ) -> list[Result]:
+        """Answer many prompts in shared passes. Each Result is `generate`'s with the seed in it."""
+        size = Batching.parse({"batch_size": batch_size}).batch_size
+        finished = dict(Batch(self._pair, prompts, Settings.parse(settings), size).results())
+        results = [finished[index] for index in range(len(finished))]
+        _warn_of_notes(results)
+        return results
 
     def stream(self, prompt: Prompt, **settings: Any) -> Generator[Step, None, None]:
         """Like `generate`, a round at a time. Work is done only when the next Step is asked for."""
@@ -64,3 +74,9 @@ class Decoder:
 
     def __str__(self) -> str:
         return "\n".join(self._pair.describe())
+
+
+def _warn_of_notes(results: Iterable[Result]) -> None:
+    notes = (note for result in results for step in result.steps for note in step.notes)
+    for note in dict.fromkeys(notes):
+        warnings.warn(note, stacklevel=3)

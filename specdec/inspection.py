@@ -1,6 +1,6 @@
 """Why each token was chosen: p and q at its position, worked out between rounds."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from .core import noise
 from .core.noise import Purpose
+from .core.progress import Progress
 from .core.sampling import Sampler, probabilities
 from .core.tree import Tree
 from .core.verifiers import Ruling, Verifier, Verify, residual
@@ -39,21 +40,28 @@ class Witness:
     def __init__(self, verify: Verify, reader: Reader | None) -> None:
         self._verify = verify
         self._reader = reader
+        self._seen: dict[int, tuple[Ruling, Any, int]] = {}  # by the identity of the text
 
     def __call__(self, tree: Tree, logits: Any, text: list[int], sampler: Sampler) -> Ruling:
         ruling = self._verify(tree, logits, text, sampler)
-        self._seen = ruling, logits, text, len(text), sampler
+        self._seen[id(text)] = ruling, logits, len(text)
         return ruling
 
-    def explained(self, lane: Iterable[Step], explain: Explain) -> Generator[Step, None, None]:
-        for step in lane:
-            yield explain(step, self._positions(step))
+    def explained(
+        self, rows: Mapping[int, Progress], steps: Mapping[int, Step], explain: Explain
+    ) -> dict[int, Step]:
+        return {
+            i: explain(step, self._positions(i, rows[i], step, *self._seen.pop(id(rows[i].tokens))))
+            for i, step in steps.items()
+        }
 
-    def _positions(self, step: Step) -> Iterator[Position]:
-        (tree, path, _), logits, text, length, sampler = self._seen
+    def _positions(
+        self, i: int, row: Progress, step: Step, ruling: Ruling, logits: Any, length: int
+    ) -> Iterator[Position]:
+        (tree, path, _), text, sampler = ruling, row.tokens, row.sampler
         for depth, (node, token) in enumerate(zip(path, step.token_ids, strict=False)):
             context = text[: length + depth]
-            read = self._reader.logits_after(0, length, context[length:]) if self._reader else None
+            read = self._reader.logits_after(i, length, context[length:]) if self._reader else None
             drafts = [tree.tokens[child] for child in tree.children(node)]
             p = _distribution(logits, node, sampler, context)
             q = _distribution(*read, sampler, context) if read else None
@@ -69,10 +77,10 @@ class Explainer:
         self._tokenizer = None if tokenizer is None else tokenizer.backend_tokenizer
 
     def __call__(self, step: Step, positions: Iterator[Position]) -> Step:
-        return replace(step, decisions=tuple(map(self._decision, positions)))
+        return replace(step, decisions=tuple(self._decision(at, step.seed) for at in positions))
 
-    def _decision(self, at: Position) -> Decision:
-        seed, position, p, q = self._sampler.seed, len(at.context), at.p, at.q
+    def _decision(self, at: Position, seed: int) -> Decision:
+        position, p, q = len(at.context), at.p, at.q
         rule: Rule = "greedy" if self._sampler.greedy else "noise"
         random, left = None, None
         if self._by_ratio and at.drafts:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .drafters.costs import Costs
-from .drafters.vocabulary import Vocabulary
+from .drafters.translation import Translation
+from .drafters.vocabulary import Vocabulary, are_akin
 from .errors import SpecdecError
 from .events import Report, quiet
 from .runners import loading, placement, planning
@@ -24,7 +25,10 @@ _TIMING = threading.Lock()  # two threads would time each other
 class Draft:
     model: Model
     info: ModelInfo
-    vocabulary: Vocabulary
+    vocabulary: Vocabulary | Translation
+
+    def set_up(self, report: Report) -> "Draft":
+        return Draft(*loading.set_up(self.model, self.info, report), self.vocabulary)
 
 
 @dataclass
@@ -35,6 +39,7 @@ class LoadedPair:
     tokenizer: Any
     eos: tuple[int, ...]
     _costs: Costs | None = None
+    _batch_costs: Costs | None = None
 
     @classmethod
     def load(
@@ -55,10 +60,8 @@ class LoadedPair:
         (source, info), *drafts = plan_pair(target, draft, options, report)
         tokenizer = _tokenizer(source, tokenizer, report)
         eos = source.eos_token_ids()
-        small = None
-        for draft_source, draft_info in drafts:
-            vocabulary = _match_vocabularies(source, tokenizer, draft_source)
-            small = Draft(loading.load(draft_source, draft_info, report), draft_info, vocabulary)
+        size = source.config.get_text_config().vocab_size
+        small = _place_draft(*drafts[0], size, tokenizer, report) if drafts else None
         return cls(loading.load(source, info, report), info, small, tokenizer, eos)
 
     def precompile(self) -> None:
@@ -71,19 +74,32 @@ class LoadedPair:
     def set_up(self, report: Report = quiet) -> "LoadedPair":
         """The second half of `load`: the placed pair, checked on its device and warmed up."""
         target, info = loading.set_up(self.target, self.info, report)
-        draft = self.draft
-        if draft:
-            draft = Draft(*loading.set_up(draft.model, draft.info, report), draft.vocabulary)
+        draft = self.draft.set_up(report) if self.draft else None
         return replace(self, target=target, info=info, draft=draft)
 
+    @shortage_refused("loading the draft", _TO_FIT)
+    def with_draft(self, draft: str, options: LoadOptions, report: Report = quiet) -> "LoadedPair":
+        """Another pair on the same target, whose passes are not timed again."""
+        source = Source(draft, report)
+        plan = source, planning.plan_draft(source, options, self.info)
+        placement.check_memory([plan])
+        small = _place_draft(*plan, self.target.vocab_size, self.tokenizer, report).set_up(report)
+        costs = self._costs.with_draft(small.model) if self._costs else None
+        return replace(self, draft=small, _costs=costs, _batch_costs=None)
+
     @shortage_refused("timing the models", _TO_FIT)
-    def costs(self, report: Report) -> Costs:
-        """Measured at first use. They describe the machine, never a text."""
-        with _TIMING if self._costs is None else contextlib.nullcontext():
+    def costs(self, report: Report, places: int = 1) -> Costs:
+        """For a lane of so many texts. Measured at first use, of the machine and never of a text."""
+        known = self._costs if places == 1 else self._batch_costs
+        with contextlib.nullcontext() if known else _TIMING:
             if self._costs is None:
                 draft = self.draft.model if self.draft else None
                 self._costs = Costs.measure(self.target, draft, report)
-            return self._costs
+            if places == 1:
+                return self._costs
+            if self._batch_costs is None:
+                self._batch_costs = self._costs.widened(self.target, report)
+            return self._batch_costs.reaching(2 * places)
 
     @property
     def takes_no_tree(self) -> str | None:
@@ -133,8 +149,15 @@ def _tokenizer(target: Source, given: Any, report: Report) -> Any:
     return tokenizer
 
 
-def _match_vocabularies(target: Source, tokenizer: Any, draft: Source) -> Vocabulary:
-    sizes = (source.config.get_text_config().vocab_size for source in (target, draft))
-    own = draft.tokenizer() if tokenizer is not None else None
+def _place_draft(
+    source: Source, info: ModelInfo, target_size: int, tokenizer: Any, report: Report
+) -> Draft:
+    sizes = target_size, source.config.get_text_config().vocab_size
+    own = source.tokenizer() if tokenizer is not None else None
     tokens = () if own is None else (tokenizer.get_vocab(), own.get_vocab())
-    return Vocabulary(*sizes, *tokens)
+    vocabulary: Vocabulary | Translation
+    if tokens and not are_akin(*tokens):
+        vocabulary = Translation(*sizes, tokenizer, own)
+    else:
+        vocabulary = Vocabulary(*sizes, *tokens)
+    return Draft(loading.load(source, info, report), info, vocabulary)

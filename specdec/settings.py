@@ -10,6 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from .errors import SpecdecError
 
 MAX_GAMMA = 16
+MAX_BATCH, USUAL_BATCH = 64, 16
+SEEDS = 2**64
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Settings(Checked):
         default=1.0, gt=0, description="More than 0; above 1 it discourages repeats."
     )
     seed: Whole | None = Field(
-        default=None, ge=0, lt=2**64, description="A whole number from 0; left out, one is drawn."
+        default=None, ge=0, lt=SEEDS, description="A whole number from 0; left out, one is drawn."
     )
     max_new_tokens: Annotated[Whole, Slider(1, 1024, 1)] = Field(
         default=128, ge=1, description="The most tokens to generate, at least 1."
@@ -109,6 +111,17 @@ class Settings(Checked):
     )
     inspect: bool = Field(
         default=False, description="Whether each Step tells how its tokens were chosen."
+    )
+
+
+class Batching(Checked):
+    """How several texts are generated together."""
+
+    batch_size: Whole = Field(
+        default=USUAL_BATCH,
+        ge=1,
+        le=MAX_BATCH,
+        description=f"The most texts that share a pass: 1 to {MAX_BATCH}.",
     )
 
 

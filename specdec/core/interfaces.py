@@ -39,6 +39,9 @@ class Runner(Protocol):
 
 
 class Drafter(Protocol):
+    def admit(self, i: int, prompt: Sequence[int]) -> None:
+        """A new text takes this row."""
+
     def propose(self, rows: Mapping[int, Progress]) -> dict[int, Tree]:
         """For each row, a guess at what follows its last token, shallower than what remains."""
 

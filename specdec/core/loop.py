@@ -1,8 +1,8 @@
 """The one decoding loop. Without a drafter it is plain autoregressive decoding."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping
 
-from ..events import Seconds, Step
+from ..events import Step
 from .interfaces import Drafter, Runner
 from .progress import Progress
 from .tree import Tree
@@ -13,11 +13,10 @@ def decode(
     target: Runner,  # has read each prompt but for its last token, the first root
     drafter: Drafter | None,
     verify: Verify,
-    batch: Sequence[Progress],
-    prefill_seconds: float = 0.0,
+    batch: Mapping[int, Progress],  # between rounds, a new text may take a finished one's row
 ) -> Generator[dict[int, Step], None, None]:
     """Yield each round's Steps by row. The clock stands still while the consumer has its turn."""
-    while rows := {i: row for i, row in enumerate(batch) if not row.finish_reason}:
+    while rows := {i: row for i, row in batch.items() if not row.finish_reason}:
         stopwatch = target.stopwatch()
         trees = drafter.propose(rows) if drafter else _roots(rows)
         stopwatch.lap()
@@ -30,9 +29,8 @@ def decode(
         target.commit({i: ruling.path for i, ruling in rulings.items()})
         if drafter:
             drafter.observe(rulings)
-        seconds = Seconds(prefill_seconds, *stopwatch.stop())
-        prefill_seconds = 0.0
-        yield {i: row.step(seconds) for i, row in rows.items()}
+        seconds = stopwatch.stop()
+        yield {i: row.step(*seconds) for i, row in rows.items()}
 
 
 def _roots(rows: dict[int, Progress]) -> dict[int, Tree]:

@@ -17,6 +17,7 @@ class Progress:
         eos: Collection[int],
         sampler: Sampler,
         text: TextStream,
+        note_at_limit: str | None = None,
     ) -> None:
         self.tokens = list(prompt)  # then the output
         self.remaining = limit
@@ -26,8 +27,13 @@ class Progress:
         self.last_round: Step | None = None
         self._eos = eos
         self._text = text
-        self._clock = 0.0
+        self._note_at_limit = note_at_limit
+        self._clock = self._prefill = 0.0
         self._nodes: tuple[Node, ...] = ()
+
+    def charge_prefill(self, seconds: float) -> None:
+        """To the next Step."""
+        self._prefill += seconds
 
     def advance(self, ruling: Ruling) -> Ruling:
         """Add the ruling's tokens, up to an EOS, a stop or the limit. Returns it cut likewise."""
@@ -42,8 +48,9 @@ class Progress:
         self._nodes = _describe(tree, cut.path, kept, previews)
         return cut
 
-    def step(self, seconds: Seconds) -> Step:
-        """The round that `advance` last took."""
+    def step(self, draft: float, target: float, verify: float) -> Step:
+        """The round that `advance` last took, with the seconds of its phases."""
+        seconds, self._prefill = Seconds(self._prefill, draft, target, verify), 0.0
         self._clock += seconds.prefill + seconds.decode
         kept = [node for node in self._nodes if node.verdict not in ("rejected", "discarded")]
         notes, self.notes = tuple(self.notes), []
@@ -69,6 +76,7 @@ class Progress:
             self.finish_reason = "eos"
         elif not self.remaining:
             self.finish_reason = "length"
+            self.notes += [self._note_at_limit] if self._note_at_limit else []
         return piece
 
 

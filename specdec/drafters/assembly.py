@@ -1,33 +1,43 @@
 """Which drafter serves a method."""
 
-from collections.abc import Sequence
-
 from ..core.interfaces import Drafter
 from ..core.noise import Purpose
+from ..runners.cuda.fetching import Fetching
 from ..runners.cuda.runner import CudaRunner
+from ..runners.model import Model
 from .chain import ChainDrafter
-from .graph import GraphDrafter, Picker
+from .graph import GraphDrafter
 from .planner import Scope
-from .reader import Reader
+from .reader import MOST_READ, Reader
 from .shapes import FixedChain, PlannedShape
+from .translation import Translation, Translator
 from .tree import TreeDrafter
+from .vocabulary import Vocabulary
+
+
+def open_reader(
+    model: Model, vocabulary: Vocabulary | Translation, places: int, tokens: int
+) -> Reader:
+    """With a cache for so many texts of so many tokens."""
+    if isinstance(vocabulary, Vocabulary):
+        slots = min(tokens, model.context) + MOST_READ
+        return Reader(model.runner(places, slots), model.context, vocabulary)
+    positions, slots = Translator.room(tokens, model.context)
+    runner = model.runner(places, slots)
+    on_host = Fetching(runner) if isinstance(runner, CudaRunner) else runner
+    return Translator(on_host, positions, vocabulary)
 
 
 def assemble(
-    scope: Scope | int,  # a number is a chain of that length
+    scope: Scope,
     reader: Reader | None,
-    prompt: Sequence[int],
     noise: Purpose,
     stays: bool,  # whether the target is on the draft model's GPU
 ) -> Drafter:
     if reader and isinstance(reader.runner, CudaRunner):
-        picker: Picker
-        if isinstance(scope, int):
-            picker = FixedChain(scope)
-        else:
-            picker = PlannedShape(scope, prompt, len(reader.vocabulary.ids))
-        return GraphDrafter(reader, [picker], noise, stays)
-    if isinstance(scope, int):
-        assert reader is not None
-        return ChainDrafter(reader, scope, noise)
-    return TreeDrafter(reader, scope, [prompt])
+        vocab_size = len(reader.vocabulary.ids)
+        picker = FixedChain(scope.depth) if scope.fixed else PlannedShape(scope, vocab_size)
+        return GraphDrafter(reader, picker, noise, stays)
+    if reader and scope.fixed:
+        return ChainDrafter(reader, scope.depth, noise)
+    return TreeDrafter(reader, scope)

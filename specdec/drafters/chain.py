@@ -1,6 +1,6 @@
 """Drafts a chain of a fixed length with a small model, as in the papers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..core.noise import Purpose
 from ..core.progress import Progress
@@ -15,6 +15,9 @@ class ChainDrafter:
         self._reader = reader
         self._gamma = gamma
         self._noise = noise
+
+    def admit(self, i: int, prompt: Sequence[int]) -> None:
+        """The reader holds all that a chain knows of a text."""
 
     def propose(self, rows: Mapping[int, Progress]) -> dict[int, Tree]:
         depths = {i: min(self._gamma, self._reader.reach(i, row)) for i, row in rows.items()}

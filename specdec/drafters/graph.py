@@ -1,7 +1,6 @@
 """Drafts with a small model that is on a GPU, in one CUDA graph a round."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -19,33 +18,23 @@ from ..runners.cuda.sampling import Rows
 from ..runners.cuda.shape import Shape
 from ..runners.cuda.workspace import Workspace
 from .reader import Reader, Reading
+from .shapes import FixedChain, PlannedShape
 from .vocabulary import Vocabulary
 
 _RUN = 16  # tokens that one graph catches up on
-
-
-class Picker(Protocol):
-    """For one text."""
-
-    shapes: Sequence[Shape]  # by depth, from 1
-
-    def pick(self, row: Progress, reach: int, unread: int) -> tuple[Shape | None, list[int]]:
-        """What the model should draw, and a branch of lookup's tokens to go beside it."""
-
-    def observe(self, ruling: Ruling) -> None: ...
 
 
 class GraphDrafter:
     def __init__(
         self,
         reader: Reader,
-        pickers: Sequence[Picker],
+        picker: FixedChain | PlannedShape,
         noise: Purpose,
         stays: bool,  # whether the target takes a draft where it is
     ) -> None:
         assert isinstance(reader.runner, CudaRunner)
         self._reader = reader
-        self._pickers = pickers
+        self._picker = picker
         self._noise = noise
         self._stays = stays
         self._spaces = [(s, _renumbering(reader.vocabulary, s)) for s in reader.runner.workspaces]
@@ -54,18 +43,21 @@ class GraphDrafter:
     def rehearse(self, sampler: Sampler, deepest: int) -> None:
         """Capture a graph for every shape. This overwrites the cache, so it comes first."""
         for i, (space, renumbering) in enumerate(self._spaces):
-            for shape in self._pickers[i].shapes[:deepest]:
+            for shape in self._picker.shapes[:deepest]:
                 if (key := graph_key(shape, sampler, self._noise)) not in space.rehearsed:
                     draw(space, [0], [0], shape, sampler, self._noise, renumbering)
                     space.rehearsed.add(key)
+            self._reader.admit(i)
             self._catch_up(i, [])
             space.wait()
 
+    def admit(self, i: int, prompt: Sequence[int]) -> None:
+        self._picker.admit(i, prompt)
+
     def propose(self, rows: Mapping[int, Progress]) -> dict[int, Tree]:
         trees, self._round = {}, {}
-        for i, row in rows.items():
-            reach, unread = self._reader.reach(i, row), self._reader.unread(i, row)
-            shape, copied = self._pickers[i].pick(row, reach, unread)
+        for i, (shape, copied) in self._picker.pick(rows, self._reader).items():
+            row = rows[i]
             tree = self._draw(i, row, shape) if shape else Tree.chain(row.tokens[-1:])
             for depth, token in enumerate(copied):
                 tree = tree.grow(len(tree) - 1 if depth else 0, token, "lookup")
@@ -77,8 +69,7 @@ class GraphDrafter:
             tree, count = rulings[i].tree, len(rows.logits)
             read = Tree(tree.tokens[:count], tree.parents[:count])
             self._reader.keep(i, Reading(before, read, rows), rulings[i])
-        for i, ruling in rulings.items():
-            self._pickers[i].observe(ruling)
+        self._picker.observe(rulings)
 
     def _draw(self, i: int, row: Progress, shape: Shape) -> Tree:
         reader, (space, renumbering) = self._reader, self._spaces[i]

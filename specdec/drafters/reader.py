@@ -13,8 +13,6 @@ from ..core.verifiers import Ruling
 from .vocabulary import Vocabulary
 
 MOST_READ = 64  # guesses a round, for which the cache needs room
-_WITH_A_STEP = 12  # tokens of the text that a step catches up on; more need a pass of their own
-_CHUNK = 64
 
 
 class Reading(NamedTuple):
@@ -28,6 +26,9 @@ class Reading(NamedTuple):
 class Reader:
     """Takes and gives the target's ids."""
 
+    WITH_A_STEP = 12  # tokens of the text that a step catches up on; more need a pass of their own
+    CHUNK = 64
+
     def __init__(self, runner: Runner, context: int, vocabulary: Vocabulary) -> None:
         self.runner = runner
         self.vocabulary = vocabulary
@@ -37,18 +38,25 @@ class Reader:
         self._last: dict[int, tuple[int, Reading]] = {}  # by row, with the text's length then
         self._out_of_context: set[int] = set()
 
+    def admit(self, i: int) -> None:
+        """A new text takes this row."""
+        self.runner.clear(i)
+        self._known[i] = 0
+        self._last.pop(i, None)
+        self._out_of_context.discard(i)
+
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
         self.runner.prefill({i: self.vocabulary.to_draft(ids) for i, ids in prompts.items()})
         for i, ids in prompts.items():
-            self._known[i] = self._known.get(i, 0) + len(ids)
+            self._known[i] += len(ids)
 
     def unread(self, i: int, row: Progress) -> int:
         """The root, and any tokens before it that were never read as guesses."""
-        return len(row.tokens) - self._known.get(i, 0)
+        return len(row.tokens) - self._known[i]
 
     def reach(self, i: int, row: Progress) -> int:
-        """How deep the model can draft. The deepest draft is not read."""
-        room = self._context + 1 - len(row.tokens)
+        """How deep the model can draft."""
+        room = self._room(i, row)
         if room <= 0 and i not in self._out_of_context:
             self._out_of_context.add(i)
             row.notes.append(
@@ -64,8 +72,8 @@ class Reader:
         whole = {}
         for i, tree in trees.items():
             row = rows[i]
-            while (excess := self.unread(i, row) - 1) >= _WITH_A_STEP:
-                self.prefill({i: row.tokens[-excess - 1 : -1][:_CHUNK]})
+            while (excess := self.unread(i, row) - 1) >= self.WITH_A_STEP:
+                self.prefill({i: row.tokens[-excess - 1 : -1][: self.CHUNK]})
             own = tree.behind(row.tokens[-excess - 1 : -1])
             whole[i] = replace(own, tokens=tuple(self.vocabulary.to_draft(own.tokens)))
             earlier = self._round[i].logits if i in self._round else []
@@ -85,7 +93,7 @@ class Reader:
     def keep(self, i: int, reading: Reading, ruling: Ruling) -> None:
         """Keep what was read of the accepted drafts."""
         before = reading.before
-        self._last[i] = self._known.get(i, 0) + before + 1, reading
+        self._last[i] = self._known[i] + before + 1, reading
         path = reading.tree.path_of([ruling.tree.tokens[node] for node in ruling.path[1:]])
         self.commit(i, [*range(before), *(before + node for node in path)])
 
@@ -99,4 +107,7 @@ class Reader:
 
     def commit(self, i: int, path: Sequence[int]) -> None:
         self.runner.commit({i: path})
-        self._known[i] = self._known.get(i, 0) + len(path)
+        self._known[i] += len(path)
+
+    def _room(self, i: int, row: Progress) -> int:
+        return self._context + 1 - len(row.tokens)  # the deepest draft is not read

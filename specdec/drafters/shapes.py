@@ -1,6 +1,7 @@
 """Picks a captured shape before each round: on a GPU, the host never sees the draft's logits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ..core.progress import Progress
 from ..core.verifiers import Ruling
@@ -8,44 +9,79 @@ from ..runners.cuda.shape import Shape
 from .candidates import Candidates, Copier
 from .odds import RankOdds
 from .planner import Planner, Scope
+from .reader import Reader
 
 _DEEPEST_TIMED = 8  # each depth is a graph to capture
 _MOST_TIMED = 15  # drafts of the model's, which leaves rows for lookup's
+
+
+class Pick(NamedTuple):
+    shape: Shape | None  # what the model should draw
+    copied: Sequence[int] = ()  # a branch of lookup's tokens to go beside it
 
 
 class FixedChain:
     def __init__(self, gamma: int) -> None:
         self.shapes: Sequence[Shape] = [Shape.chain(depth + 1) for depth in range(gamma)]
 
-    def pick(self, row: Progress, reach: int, unread: int) -> tuple[Shape | None, list[int]]:
-        return (self.shapes[:reach][-1] if reach else None), []
+    def admit(self, i: int, prompt: Sequence[int]) -> None:
+        """A fixed length needs nothing of the text."""
 
-    def observe(self, ruling: Ruling) -> None:
+    def pick(self, rows: Mapping[int, Progress], reader: Reader) -> dict[int, Pick]:
+        within = {i: self.shapes[: reader.reach(i, row)] for i, row in rows.items()}
+        return {i: Pick(shapes[-1] if shapes else None) for i, shapes in within.items()}
+
+    def observe(self, rulings: Mapping[int, Ruling]) -> None:
         """A fixed length learns nothing."""
 
 
 class PlannedShape:
-    def __init__(self, scope: Scope, prompt: Sequence[int], vocab_size: int) -> None:
+    """The texts of a batch pick in turn, each from an even share of the rows that are left."""
+
+    def __init__(self, scope: Scope, vocab_size: int) -> None:
         self._scope = scope
         self._planner = Planner(scope)
         self._odds = RankOdds()
-        self._copier = Copier(prompt) if scope.copies else None
-        depth, drafts = min(scope.depth, scope.nodes), scope.costs.budget
+        self._copiers: dict[int, Copier] = {}
+        self._drawn: dict[int, int] = {}
+        share = min(scope.nodes, len(scope.costs.target_pass) // scope.places - 1)
+        depth, drafts = min(scope.depth, share), (scope.costs.budget + 1) // scope.places - 1
         if scope.timed:
             depth, drafts = min(depth, _DEEPEST_TIMED), min(drafts, _MOST_TIMED)
         usual = self._odds.chances()[: vocab_size if scope.branches else 1]
         self.shapes: Sequence[Shape] = [Shape.likeliest(d + 1, drafts, usual) for d in range(depth)]
-        self._drawn = 0
-        self._last = 0, 0, 0  # round's drafts, steps and unread tokens
 
-    def pick(self, row: Progress, reach: int, unread: int) -> tuple[Shape | None, list[int]]:
-        planner, odds = self._planner, self._odds.chances()
-        if row.last_round:
-            planner.observe(row.last_round, *self._last)
-        if self._copier:
-            self._copier.follow(row.tokens)
-        depth = min(self._scope.depth, row.remaining - 1)
-        copied = Candidates(self._copier, depth).likeliest(self._scope.nodes)
+    def admit(self, i: int, prompt: Sequence[int]) -> None:
+        if self._scope.copies:
+            self._copiers[i] = Copier(prompt)
+
+    def pick(self, rows: Mapping[int, Progress], reader: Reader) -> dict[int, Pick]:
+        self._planner.start(rows)
+        picks = {}
+        for turn, (i, row) in enumerate(rows.items()):
+            share = min(self._scope.nodes, self._planner.room // (len(rows) - turn))
+            picks[i] = self._pick(i, row, share, reader)
+        return picks
+
+    def observe(self, rulings: Mapping[int, Ruling]) -> None:
+        for i, (tree, _, choices) in rulings.items():
+            node = 0
+            for token, _ in choices:
+                children = [child for child in tree.children(node) if child <= self._drawn[i]]
+                ranks = (r for r, child in enumerate(children) if tree.tokens[child] == token)
+                hit = next(ranks, None)
+                if children:
+                    self._odds.observe(len(children), hit)
+                if hit is None:
+                    break
+                node = children[hit]
+
+    def _pick(self, i: int, row: Progress, share: int, reader: Reader) -> Pick:
+        planner, odds, copier = self._planner, self._odds.chances(), self._copiers.get(i)
+        reach, behind = reader.reach(i, row), reader.unread(i, row) - 1
+        if copier:
+            copier.follow(row.tokens)
+        copied = Candidates(copier, min(self._scope.depth, row.remaining - 1)).likeliest(share)
 
         def option(shape: Shape | None) -> tuple[float, int, Shape | None]:
             drawn, steps = (shape.chances(odds), len(shape.levels)) if shape else ([], 0)
@@ -54,24 +90,16 @@ class PlannedShape:
                 node.chance * (1 - (level <= steps) * odds[0] ** level)
                 for level, node in enumerate(copied if self._scope.branches or not shape else (), 1)
             ]
-            return *planner.best(drawn + beside, steps, least=len(drawn)), shape
+            return *planner.best((drawn + beside)[:share], steps, least=len(drawn)), shape
 
         options = [option(shape) for shape in self.shapes[:reach]]
         best, without = max(options, key=lambda option: option[0], default=None), option(None)
-        if best is None or (best[0] <= without[0] and not planner.takes_trial(unread)):
+        to_beat = without[0] + planner.catch_up_price(behind, row.remaining)
+        if best is None or (best[0] <= to_beat and not planner.takes_trial(behind)):
             best = without
         _, size, shape = best
-        self._drawn = len(shape.nodes) - 1 if shape else 0
-        self._last = size, len(shape.levels) if shape else 0, unread
-        return shape, [node.branch[-1] for node in copied[: size - self._drawn]]
-
-    def observe(self, ruling: Ruling) -> None:
-        tree, node = ruling.tree, 0
-        for token, _ in ruling.choices:
-            children = [child for child in tree.children(node) if child <= self._drawn]
-            hit = next((r for r, child in enumerate(children) if tree.tokens[child] == token), None)
-            if children:
-                self._odds.observe(len(children), hit)
-            if hit is None:
-                break
-            node = children[hit]
+        self._drawn[i] = len(shape.nodes) - 1 if shape else 0
+        planner.take(size)
+        if shape:
+            planner.spend(len(shape.levels), [behind])
+        return Pick(shape, [node.branch[-1] for node in copied[: size - self._drawn[i]]])

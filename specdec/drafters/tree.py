@@ -1,10 +1,12 @@
 """Grows each draft where its chance is highest, from the draft model, lookup or both.
 
 A step of the model reads all promising nodes at once, lookup's among them. So one step can rate and
-extend a whole copied phrase.
+extend a whole copied phrase. The texts of a batch compete for the rows of one pass.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,111 +22,155 @@ _RATED = 24  # of the draft's tokens at a node: the rest hardly weigh
 _SLACK = 0.6  # a node is read if its likely child has this share of the last draft's chance
 
 
+class _Unread(NamedTuple):
+    place: int
+    node: Candidate
+
+
 class TreeDrafter:
-    def __init__(
-        self, reader: Reader | None, scope: Scope, prompts: Sequence[Sequence[int]]
-    ) -> None:
+    def __init__(self, reader: Reader | None, scope: Scope) -> None:
         self._reader = reader
-        self._growers = [_Grower(scope, prompt) for prompt in prompts]
+        self._scope = scope
+        self._planner = Planner(scope)
+        self._odds = ModelOdds()  # of the draft model, so the texts of a batch share them
+        self._copiers: dict[int, Copier] = {}
+        self._growers: dict[int, _Grower] = {}  # of the round
+
+    def admit(self, i: int, prompt: Sequence[int]) -> None:
+        if self._scope.copies:
+            self._copiers[i] = Copier(prompt)
 
     def propose(self, rows: Mapping[int, Progress]) -> dict[int, Tree]:
-        reader, growing = self._reader, {i: self._growers[i] for i in rows}
-        for i, row in rows.items():
-            reach, unread = (reader.reach(i, row), reader.unread(i, row)) if reader else (0, 0)
-            growing[i].start(row, reach, unread)
-        while reader and (growing := {i: g for i, g in growing.items() if g.wants_step()}):
-            trees = {i: grower.to_read() for i, grower in growing.items()}
-            for i, logits in reader.read(rows, trees).items():
-                growing[i].expand(logits)
-        return {i: self._growers[i].draft() for i in rows}
+        self._planner.start(rows)
+        growers = self._growers = {i: self._grower(i, row) for i, row in rows.items()}
+        steps = 0
+        while self._reader and (chosen := self._to_read(steps)):
+            places = dict.fromkeys(place for place, _ in chosen)
+            self._planner.spend(1, [growers[i].behind for i in places])
+            for place, node in chosen:
+                growers[place].read.append(node)
+            trees = {i: growers[i].to_read() for i in places}
+            for i, logits in self._reader.read(rows, trees).items():
+                growers[i].expand(logits, self._odds)
+            steps += 1
+        sizes = self._sizes()
+        return {i: grower.draft(sizes[i]) for i, grower in growers.items()}
 
     def observe(self, rulings: Mapping[int, Ruling]) -> None:
         if self._reader:
             self._reader.settle(rulings)
         for i, ruling in rulings.items():
-            self._growers[i].observe([choice.token for choice in ruling.choices])
+            self._growers[i].observe([choice.token for choice in ruling.choices], self._odds)
+
+    def _grower(self, i: int, row: Progress) -> "_Grower":
+        reader, nodes = self._reader, min(self._scope.nodes, self._planner.room)
+        reach, unread = (reader.reach(i, row), reader.unread(i, row)) if reader else (0, 0)
+        return _Grower(self._scope, row, self._copiers.get(i), nodes, reach, unread)
+
+    def _sizes(self) -> Counter[int]:
+        """How many drafts each text gets. Where drafts are not optional, its first is sure."""
+        drafts = sorted(
+            (bool(rank or self._scope.optional), -node.chance, i)
+            for i, grower in self._growers.items()
+            for rank, node in enumerate(grower.drafts)
+        )
+        sure = sum(not optional for optional, _, _ in drafts)
+        _, size = self._planner.best([-chance for _, chance, _ in drafts], least=sure)
+        self._planner.take(size)
+        return Counter(i for _, _, i in drafts[:size])
+
+    def _to_read(self, steps: int) -> list[_Unread]:
+        """The nodes for the model's next step, after so many. None ends the drafting."""
+        growers = self._growers
+        unread = [_Unread(i, node) for i, grower in growers.items() for node in grower.unread()]
+        if not unread or steps >= self._scope.depth:
+            return []
+        unread.sort(key=lambda each: -each.node.chance)
+        roots = [] if steps else [each for each in unread if not each.node.branch]
+        chosen = self._worth_reading(unread, steps)
+        if not self._scope.optional:
+            return list(dict.fromkeys(roots + chosen))
+        if roots and not chosen:
+            nearest = min(roots, key=lambda each: growers[each.place].behind)
+            return [nearest] if self._planner.takes_trial(growers[nearest.place].behind) else []
+        return chosen
+
+    def _worth_reading(self, unread: list[_Unread], taken: int) -> list[_Unread]:
+        """Imagine the children that one step, or several, would find, and see if they would pay."""
+        planner, growers = self._planner, self._growers
+        first, second = self._odds.expected()
+        fees = {i: planner.catch_up_price(g.behind, g.remaining) for i, g in growers.items()}
+        unread = [each for each in unread if fees[each.place] < first]
+        chances = sorted((node.chance for g in growers.values() for node in g.drafts), reverse=True)
+        now, _ = planner.best(chances)
+        ranks = (first, second) if self._scope.branches else (first,)
+        for steps in range(1, max(grower.reach for grower in growers.values()) - taken + 1):
+            found = [
+                node.chance * first ** (steps - 1) * odds
+                for place, node in unread
+                if len(node.branch) + steps <= growers[place].reach
+                for odds in ranks
+            ]
+            if not planner.could_repay_step(sum(found)):
+                break
+            chances = sorted(chances + found, reverse=True)
+            worth, size = planner.best(chances, steps)
+            least = _SLACK * chances[size - 1] / first
+            chosen = unread[:1] + [
+                each
+                for each in unread[1:]
+                if each.node.chance >= least and planner.could_repay_row(each.node.chance * first)
+            ]
+            places = {place for place, _ in chosen}
+            others = planner.company_price(len(places)) * steps
+            if worth - others - sum(fees[i] for i in places) > now:
+                return chosen
+        return []
 
 
 class _Grower:
-    """One text's drafts, round after round."""
+    """One text's draft, in one round."""
 
-    def __init__(self, scope: Scope, prompt: Sequence[int]) -> None:
-        self._scope = scope
-        self._planner = Planner(scope)
-        self._odds = ModelOdds()
-        self._copier = Copier(prompt) if scope.copies else None
-        self._size = self._steps = self._unread = 0  # of the round
+    def __init__(
+        self,
+        scope: Scope,
+        row: Progress,
+        copier: Copier | None,
+        nodes: int,  # the most that it may get
+        reach: int,
+        unread: int,
+    ) -> None:
+        if copier:
+            copier.follow(row.tokens)
+        self._scope, self._row, self._nodes = scope, row, nodes
+        self._all = Candidates(copier, min(scope.depth, row.remaining - 1))
+        self.reach, self.remaining = min(reach, scope.depth), row.remaining
+        self.behind = max(0, unread - 1)  # tokens before the root that the model has yet to read
+        self.drafts = self._all.likeliest(nodes)
+        self.read: list[Candidate] = []  # from the root on
 
-    def start(self, row: Progress, reach: int, unread: int) -> None:
-        if row.last_round:
-            self._planner.observe(row.last_round, self._size, self._steps, self._unread)
-        if self._copier:
-            self._copier.follow(row.tokens)
-        self._row, self._reach, self._unread = row, min(reach, self._scope.depth), unread
-        self._all = Candidates(self._copier, min(self._scope.depth, row.remaining - 1))
-        self._drafts = self._all.likeliest(self._scope.nodes)
-        self._read: list[Candidate] = []  # from the root on
-        self._steps = self._size = 0
-
-    def wants_step(self) -> bool:
-        """If so, the nodes that it should read join `_read`."""
-        unread = [
-            node
-            for node in (self._all.root, *self._drafts)
-            if node.guesses is None and len(node.branch) < self._reach
-        ][: MOST_READ - len(self._read) if self._scope.branches else 1]
-        if not unread or self._steps >= self._scope.depth:
-            return False
-        chosen = self._worth_reading(unread)
-        if not chosen and not self._steps and self._planner.takes_trial(self._unread):
-            chosen = unread[:1]
-        self._read += chosen
-        return bool(chosen)
+    def unread(self) -> list[Candidate]:
+        """The nodes that a step could read, likeliest first."""
+        nodes = (self._all.root, *self.drafts) if self._nodes else ()
+        unread = [node for node in nodes if node.guesses is None and len(node.branch) < self.reach]
+        return unread[: MOST_READ - len(self.read) if self._scope.branches else 1]
 
     def to_read(self) -> Tree:
-        return as_tree(self._row.tokens[-1], self._read[1:])
+        return as_tree(self._row.tokens[-1], self.read[1:])
 
-    def expand(self, logits: Sequence[np.ndarray]) -> None:
+    def expand(self, logits: Sequence[np.ndarray], odds: ModelOdds) -> None:
         sampler = self._row.sampler
-        for node, own in zip(self._read[-len(logits) :], logits, strict=True):
+        for node, own in zip(self.read[-len(logits) :], logits, strict=True):
             best = sampler.guesses(own, [*self._row.tokens, *node.branch], _RATED)
-            guesses = self._odds.rate(*best, *self._all.copy_after(node))
+            guesses = odds.rate(*best, *self._all.copy_after(node))
             self._all.expand(node, guesses, CHILDREN if self._scope.branches else 1)
-        self._drafts = self._all.likeliest(self._scope.nodes)
-        self._steps += 1
+        self.drafts, self.behind = self._all.likeliest(self._nodes), 0
 
-    def draft(self) -> Tree:
-        _, self._size = self._planner.best([node.chance for node in self._drafts])
-        return as_tree(self._row.tokens[-1], self._drafts[: self._size])
+    def draft(self, size: int) -> Tree:
+        return as_tree(self._row.tokens[-1], self.drafts[:size])
 
-    def observe(self, tokens: list[int]) -> None:
-        guesses = {node.branch: node.guesses for node in self._read}
+    def observe(self, tokens: list[int], odds: ModelOdds) -> None:
+        guesses = {node.branch: node.guesses for node in self.read}
         for depth, token in enumerate(tokens):
             if (after := guesses.get(tuple(tokens[:depth]))) is not None:
-                self._odds.observe(after, token)
-
-    def _worth_reading(self, unread: list[Candidate]) -> list[Candidate]:
-        """Imagine the children that one step, or several, would find, and see if they would pay."""
-        first, second = self._odds.expected()
-        chances = [node.chance for node in self._drafts]
-        now, _ = self._planner.best(chances)
-        ranks = (first, second) if self._scope.branches else (first,)
-        for steps in range(1, self._reach - self._steps + 1):
-            found = [
-                node.chance * first ** (steps - 1) * odds
-                for node in unread
-                if len(node.branch) + steps <= self._reach
-                for odds in ranks
-            ]
-            if not self._planner.could_repay_step(sum(found)):
-                break
-            chances = sorted(chances + found, reverse=True)
-            worth, size = self._planner.best(chances, steps)
-            if worth > now:
-                least = _SLACK * chances[size - 1] / first
-                return unread[:1] + [
-                    node
-                    for node in unread[1:]
-                    if node.chance >= least and self._planner.could_repay_row(node.chance * first)
-                ]
-        return []
+                odds.observe(after, token)

@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..errors import SpecdecError
-
 _LEAST_SHARED = 0.9
+
+
+def are_akin(target_tokens: Mapping[str, int], draft_tokens: Mapping[str, int]) -> bool:
+    """Whether the draft has nearly all of the target's tokens, and so can read them one by one."""
+    return len(target_tokens.keys() & draft_tokens.keys()) >= _LEAST_SHARED * len(target_tokens)
 
 
 class Vocabulary:
     """Ids are matched by token where both tokenizers are known, and by number otherwise."""
+
+    translated = False
 
     def __init__(
         self,
@@ -21,26 +26,19 @@ class Vocabulary:
     ) -> None:
         same = np.arange(target_size)
         ids = same.copy()  # the draft's id for each of the target's
+        lacking = None
         if target_tokens and draft_tokens:
-            shared = len(target_tokens.keys() & draft_tokens.keys()) / len(target_tokens)
-            if shared < _LEAST_SHARED:
-                raise SpecdecError(
-                    f"The draft's tokenizer has only {shared:.0%} of the target's tokens. "
-                    "Pick a draft of the target's own family."
-                )
+            lacking = len(target_tokens.keys() - draft_tokens.keys())
             for token, number in target_tokens.items():
                 if number < target_size:
                     ids[number] = draft_tokens.get(token, draft_size)
         self.missing = np.flatnonzero(ids >= draft_size)
-        renumbered = self.renumbered = int(np.sum((ids != same) & (ids < draft_size)))
+        self.renumbered = int(np.sum((ids != same) & (ids < draft_size)))
         self.identical = target_size == draft_size and bool(np.all(ids == same))
         # The draft reads a token that it lacks as its token 0: that costs acceptance, never text.
         ids[self.missing] = 0
         self.ids = ids
-        self.translated = False  # whether the tokenizers cut text differently
-        self.finding = "The two tokenizers are the same."
-        if renumbered:
-            self.finding = f"The draft numbers {renumbered:,} tokens differently; they are mapped."
+        self.finding = _finding(target_size, draft_size, lacking, self.renumbered)
 
     def to_draft(self, tokens: Sequence[int]) -> list[int]:
         return self.ids[list(tokens)].tolist()
@@ -54,3 +52,19 @@ class Vocabulary:
         logits = logits[self.ids]
         logits[self.missing] = -np.inf
         return logits
+
+
+def _finding(target_size: int, draft_size: int, lacking: int | None, renumbered: int) -> str:
+    found = []
+    if lacking is None:
+        found.append("There are not two tokenizers to compare, so ids are matched by number.")
+    if renumbered:
+        found.append(f"The draft numbers {renumbered:,} tokens differently; they are mapped.")
+    if lacking:
+        found.append(f"The draft lacks {lacking:,} of the target's tokens, and never guesses them.")
+    if not found:
+        found.append("The tokenizers match.")
+    if target_size != draft_size:
+        sizes = f"The target has {target_size:,} ids and the draft {draft_size:,}"
+        found.append(f"{sizes}; neither is given one that it lacks.")
+    return " ".join(found)

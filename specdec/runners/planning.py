@@ -37,6 +37,11 @@ def plan(sources: Sequence[Source], options: LoadOptions) -> list[Plan]:
     return [(sources[0], info), *((s, _plan(s, options, home, True)) for s in sources[1:])]
 
 
+def plan_draft(source: Source, options: LoadOptions, target: ModelInfo) -> ModelInfo:
+    """For a target that is already loaded: beside it, or beside its first part."""
+    return _plan(source, options, target.device.split(",")[0], is_draft=True)
+
+
 def _device(source: Source, options: LoadOptions) -> str:
     if options.device != "auto":
         return devices.check_device(options.device)

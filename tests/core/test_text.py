@@ -39,7 +39,7 @@ class Script:
 def write(tokenizer, text, gamma, stops=()):
     tokens = tokenizer(text).input_ids
     script = Script(tokens, gamma)
-    rows = [row([0], len(tokens), tokenizer=tokenizer.backend_tokenizer, stops=stops)]
+    rows = {0: row([0], len(tokens), tokenizer=tokenizer.backend_tokenizer, stops=stops)}
     return Result.of(steps[0] for steps in decode(script, script, coupled, rows))
 
 

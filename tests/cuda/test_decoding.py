@@ -140,7 +140,8 @@ def test_a_tree_is_checked_in_one_pass_and_its_path_kept(old_card, target):
     expected = plain(target, PROMPT, 20, repetition_penalty=1.5)
     runner = loaded(target, device=old_card).target.runner(1, 40)
     runner.prefill({0: PROMPT[:-1]})
-    verify, rows = DeviceVerifier(VERIFIERS["coupled"]), [row(PROMPT, 20, repetition_penalty=1.5)]
+    verify = DeviceVerifier(VERIFIERS["coupled"])
+    rows = {0: row(PROMPT, 20, repetition_penalty=1.5)}
     result = Result.of(s[0] for s in decode(runner, SecondChoice(PROMPT + expected), verify, rows))
     assert (result.token_ids, result.stats.target_passes) == (expected, 10)
 

@@ -4,8 +4,7 @@ import shutil
 import pytest
 import transformers
 
-from specdec import SpecdecError
-from tests.support import PROMPT, RUNNERS, SMOL, VERIFIERS, decoder, padded_differently, plain, tiny
+from tests.support import PROMPT, RUNNERS, VERIFIERS, decoder, padded_differently, plain, tiny
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
@@ -64,11 +63,6 @@ def test_a_draft_with_two_ids_swapped_is_noticed_and_mapped(folders, gpt2_tokeni
     result = pair.generate(PROMPT, gamma=4, max_new_tokens=30)
     assert "numbers 2 tokens differently" in str(pair)
     assert (result.token_ids, result.stats.acceptance_rate) == (expected, 1)
-
-
-def test_a_draft_of_another_family_is_refused(folders):
-    with pytest.raises(SpecdecError, match=r"has only \d+% of the target's tokens"):
-        decoder(SMOL, folders[1])
 
 
 def test_a_draft_that_overflows_costs_only_speed(target):

@@ -19,7 +19,8 @@ def shared(text, position):
 
 
 def proposal(text, gamma):
-    drafter = TreeDrafter(None, Scope.of(Method("lookup", gamma), None, True), [text])
+    drafter = TreeDrafter(None, Scope.of(Method("lookup", gamma), None, True))
+    drafter.admit(0, text)
     return list(drafter.propose({0: row(text, 100)})[0].tokens[1:])
 
 
@@ -50,7 +51,8 @@ def test_a_token_takes_as_many_steps_of_python_in_a_long_text_as_in_a_short_one(
     def steps(length):
         text = [token % 7 for token in range(length)]
         scope, progress = Scope.of(Method("lookup", 8), None, True), row(text, 100)
-        drafter, lines = TreeDrafter(None, scope, [text]), []
+        drafter, lines = TreeDrafter(None, scope), []
+        drafter.admit(0, text)
         progress.tokens.append(length % 7)
         before = sys.gettrace()
         sys.settrace(trace := lambda *_: lines.append(1) or trace)

@@ -10,8 +10,8 @@ from specdec.events import quiet
 from specdec.runners.fused import FusedRunner
 from tests.support import PROMPT, always_wrong, blurred, decoder, tiny
 
-CLIFF = np.interp(range(33), [1, 5, 6, 7, 32], [100, 105, 125, 200, 700])  # by rows
-FLAT = np.full(33, 100.0)
+CLIFF = np.interp(range(129), [1, 5, 6, 7, 128], [100, 105, 125, 200, 2620])  # by rows
+FLAT = np.full(129, 100.0)
 
 
 class Machine:
@@ -20,7 +20,7 @@ class Machine:
         read = FusedRunner._pass
 
         def timed(runner, trees, logits):
-            rows = len(trees[0]) - runner._slots[0].tentative
+            rows = sum(len(tree) - runner._slots[i].tentative for i, tree in trees.items())
             if runner._model is not self.pair._pair.target:
                 self.now += self.step * (0.9 + 0.1 * rows)
             elif logits:
@@ -40,6 +40,16 @@ class Machine:
 
     def speedup(self, **settings):
         return self.run(**settings).stats.tokens_per_second * self.passes[1]
+
+    def batch_speedup(self, texts, size):
+        def seconds(method):
+            started = self.now
+            self.pair.generate_batch(prompts, batch_size=size, method=method, max_new_tokens=48)
+            return self.now - started
+
+        prompts = [list(range(text, 20 + 2 * text)) for text in range(texts)]
+        self.pair._pair.costs(quiet, size)
+        return seconds("baseline") / seconds("auto")
 
 
 @pytest.fixture
@@ -139,3 +149,20 @@ def test_auto_merges_both_sources_and_starts_each_text_afresh(machine):
     assert any(len({node.source for node in step.nodes}) == 3 for step in first.steps)
     machine.run([4, 4])
     assert sizes(machine.run([1, 2, 3])) == sizes(first)
+
+
+@pytest.mark.parametrize(("texts", "size"), [(2, 2), (4, 4), (8, 8), (12, 3)])
+@pytest.mark.parametrize("passes", [CLIFF, FLAT], ids=["cliff", "flat"])
+def test_auto_in_a_batch_backs_off_from_a_useless_draft(machine, wide, passes, texts, size):
+    machine.passes = passes
+    machine.load(wide, always_wrong(wide), step=5)
+    assert machine.batch_speedup(texts, size) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("passes", "size", "least"), [(CLIFF, 2, 1.6), (CLIFF, 4, 1.1), (CLIFF, 16, 0.98), (FLAT, 8, 2)]
+)
+def test_auto_in_a_batch_drafts_into_the_cheap_rows(machine, wide, passes, size, least):
+    machine.passes = passes
+    machine.load(wide, blurred(wide, 0.005), step=5)
+    assert machine.batch_speedup(size, size) > least
