@@ -7,10 +7,10 @@ from .errors import SpecdecError
 from .events import Result, Stats, Step
 
 if TYPE_CHECKING:
-    from . import theory
+    from . import classic, theory
     from .decoder import Decoder
 
-__all__ = ["Decoder", "Result", "SpecdecError", "Stats", "Step", "theory"]
+__all__ = ["Decoder", "Result", "SpecdecError", "Stats", "Step", "classic", "theory"]
 
 
 def __getattr__(name: str) -> Any:
@@ -19,6 +19,6 @@ def __getattr__(name: str) -> Any:
         from .decoder import Decoder
 
         return Decoder
-    if name == "theory":
-        return importlib.import_module(".theory", __name__)
+    if name in ("classic", "theory"):
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module 'specdec' has no attribute {name!r}")

@@ -16,6 +16,7 @@ from .runners.memory import shortage_refused
 from .settings import SEEDS, Settings
 
 _TO_FIT = "Lower batch_size or max_new_tokens, shorten the prompts or pick a smaller pair."
+_ANSWERING = "Answering the prompts"
 _CACHE_SHARE = 0.5  # of the free memory
 
 
@@ -32,9 +33,13 @@ class Batch:
         self.requests = [
             _request(pair, index, prompt, settings, seed) for index, prompt in enumerate(prompts)
         ]
-        self._pair = pair
+        self.pair = pair
         self._tokens = max((request.tokens for request in self.requests), default=0)
         self.places = self._places(min(size, len(self.requests)))
+
+    def in_order(self) -> list[Result]:
+        finished = dict(self.results())
+        return [finished[index] for index in range(len(finished))]
 
     def results(self, report: Report = quiet) -> Iterator[tuple[int, Result]]:
         """Each with its prompt's index, as it is finished."""
@@ -52,8 +57,9 @@ class Batch:
         self, method: Method, report: Report = quiet, explain: Explain | None = None
     ) -> Generator[dict[int, Step], None, None]:
         """Each round's Steps, by the index of their prompts."""
-        pair, first, waiting = self._pair, self.requests[0], enumerate(self.requests)
+        pair, first, waiting = self.pair, self.requests[0], enumerate(self.requests)
         indices: dict[int, int] = {}  # by place
+        finished = 0
 
         def fill(places: Iterable[int]) -> None:
             for place, (index, request) in zip(places, waiting, strict=False):
@@ -67,17 +73,21 @@ class Batch:
             target = open_target(pair, self.places, self._tokens)
             limit = first.settings.max_new_tokens
             lane = Lane(pair, target, scope, first.verifier, first.sampler, self._tokens, limit)
+            report(_ANSWERING, 0)
             fill(range(self.places))
             for steps in lane.rounds(explain):
                 yield {indices[place]: step for place, step in steps.items()}
-                fill([place for place, step in steps.items() if step.finish_reason])
+                ended = [place for place, step in steps.items() if step.finish_reason]
+                finished += len(ended)
+                report(_ANSWERING, finished / len(self.requests))
+                fill(ended)
 
     def _places(self, wanted: int) -> int:
         """Fewer where their caches, full, would not fit; one where passes cannot be shared."""
-        if wanted <= 1 or not self._pair.target.shares_passes:
+        if wanted <= 1 or not self.pair.target.shares_passes:
             return 1
-        each = sum(model.cache_bytes for model in self._pair.footprints(self._tokens))
-        free = devices.free_bytes(self._pair.info.device.split(",")[0])
+        each = sum(model.cache_bytes for model in self.pair.footprints(self._tokens))
+        free = devices.free_bytes(self.pair.info.device.split(",")[0])
         return max(1, min(wanted, int(_CACHE_SHARE * free / each)))
 
 

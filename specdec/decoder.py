@@ -1,11 +1,10 @@
 """The public face of the library."""
 
-import warnings
 from collections.abc import Generator, Iterable
 from typing import Any
 
 from .batch import Batch
-from .events import Result, Step
+from .events import Result, Step, warn_of_notes
 from .loaded_pair import LoadedPair
 from .prompts import Prompt
 from .request import Request
@@ -49,7 +48,7 @@ class Decoder:
     def generate(self, prompt: Prompt, **settings: Any) -> Result:
         """Answer a string, a list of chat messages or a list of token ids."""
         result = Result.of(self.stream(prompt, **settings))
-        _warn_of_notes([result])
+        warn_of_notes([result])
         return result
 
     def generate_batch(
@@ -57,9 +56,8 @@ class Decoder:
     ) -> list[Result]:
         """Answer many prompts in shared passes. Each Result is `generate`'s with the seed in it."""
         size = Batching.parse({"batch_size": batch_size}).batch_size
-        finished = dict(Batch(self._pair, prompts, Settings.parse(settings), size).results())
-        results = [finished[index] for index in range(len(finished))]
-        _warn_of_notes(results)
+        results = Batch(self._pair, prompts, Settings.parse(settings), size).in_order()
+        warn_of_notes(results)
         return results
 
     def stream(self, prompt: Prompt, **settings: Any) -> Generator[Step, None, None]:
@@ -74,9 +72,3 @@ class Decoder:
 
     def __str__(self) -> str:
         return "\n".join(self._pair.describe())
-
-
-def _warn_of_notes(results: Iterable[Result]) -> None:
-    notes = (note for result in results for step in result.steps for note in step.notes)
-    for note in dict.fromkeys(notes):
-        warnings.warn(note, stacklevel=3)

@@ -1,5 +1,6 @@
 """What a decoder reports: plain, frozen data, which `dataclasses.asdict` turns into JSON."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -136,6 +137,17 @@ class Result:
         text = "".join(step.text for step in steps)
         token_ids = [token for step in steps for token in step.token_ids]
         return cls(text, token_ids, last.finish_reason, last.seed, steps, Stats.of(steps))
+
+
+def notes_of(results: Iterable[Result]) -> list[str]:
+    """Each once."""
+    notes = (note for result in results for step in result.steps for note in step.notes)
+    return list(dict.fromkeys(notes))
+
+
+def warn_of_notes(results: Iterable[Result], stacklevel: int = 3) -> None:
+    for note in notes_of(results):
+        warnings.warn(note, stacklevel=stacklevel)
 
 
 def _ratio(part: float, whole: float) -> float:

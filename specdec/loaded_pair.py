@@ -64,6 +64,14 @@ class LoadedPair:
         small = _place_draft(*drafts[0], size, tokenizer, report) if drafts else None
         return cls(loading.load(source, info, report), info, small, tokenizer, eos)
 
+    @classmethod
+    def borrow(cls, target: Any, draft: Any) -> "LoadedPair":
+        """Models as they are, for ids alone. It is quick, since no tokenizer is read."""
+        (source, info), *drafts = plan_pair(target, draft, LoadOptions(runner="reference"))
+        size = source.config.get_text_config().vocab_size
+        small = _place_draft(*drafts[0], size, None, quiet) if drafts else None
+        return cls(loading.load(source, info, quiet), info, small, None, ()).set_up()
+
     def precompile(self) -> None:
         """Between `place` and `set_up`, with no GPU at hand: makes the latter quicker."""
         loading.precompile(self.target, self.info)
@@ -89,7 +97,7 @@ class LoadedPair:
 
     @shortage_refused("timing the models", _TO_FIT)
     def costs(self, report: Report, places: int = 1) -> Costs:
-        """For a lane of so many texts. Measured at first use, of the machine and never of a text."""
+        """For a lane of so many texts. Measured at first use; they never describe a text."""
         known = self._costs if places == 1 else self._batch_costs
         with contextlib.nullcontext() if known else _TIMING:
             if self._costs is None:
