@@ -11,6 +11,7 @@ import transformers
 from specdec.analysis.benchmark.peers import Peer
 from specdec.cli import main, terminal
 from specdec.events import Node, Seconds, Step
+from specdec.lane import Lane
 from specdec.runners.fused import FusedRunner
 from tests.support import DISTILGPT2, decoder
 
@@ -47,6 +48,52 @@ def test_json_is_the_librarys_result(run, models, folders):
         "seed": 0,
     }
     assert (status, "fused runner" in err) == (0, True)
+
+
+@pytest.fixture
+def prompts(tmp_path):
+    path = tmp_path / "prompts.txt"
+    path.write_text("Hello\nWhy is the sky blue?\nOne, two\n")
+    return path
+
+
+def test_a_file_of_prompts_gives_a_line_for_each_solo_run(run, models, folders, prompts):
+    flags = "--temperature", 0.7, "--seed", 3, "--max-new-tokens", 6, "--batch-size", 2
+    status, out, _ = run("generate", "--prompts", prompts, *models, *flags)
+    rows, solo = [json.loads(line) for line in out.splitlines()], decoder(*folders)
+    assert (status, sorted(row["index"] for row in rows)) == (0, [0, 1, 2])
+    for row in rows:
+        prompt, seed = prompts.read_text().splitlines()[row["index"]], 3 + row["index"]
+        expected = solo.generate(prompt, temperature=0.7, seed=seed, max_new_tokens=6)
+        assert (row["prompt"], row["seed"], row["text"]) == (prompt, seed, expected.text)
+
+
+@pytest.mark.parametrize("as_json", [(), ("--json",)])
+def test_an_interrupted_batch_keeps_its_finished_rows(run, models, prompts, monkeypatch, as_json):
+    admitted, admit = itertools.count(1), Lane.admit
+
+    def interrupted(*arguments):
+        if next(admitted) == 3:
+            raise KeyboardInterrupt
+        admit(*arguments)
+
+    monkeypatch.setattr(Lane, "admit", interrupted)
+    flags = "--method", "baseline", "--max-new-tokens", 3, "--batch-size", 2
+    status, out, _ = run("generate", "--prompts", prompts, *models, *flags, *as_json)
+    rows = json.loads(out) if as_json else map(json.loads, out.splitlines())
+    assert (status, [row["index"] for row in rows]) == (130, [0, 1])
+
+
+def test_bench_charges_a_batchs_rounds_once(run, models, prompts, monkeypatch):
+    monkeypatch.setattr("specdec.analysis.machine.bandwidth", lambda _: 1e9)
+    monkeypatch.setattr("specdec.core.stopwatch.perf_counter", itertools.count().__next__)
+    flags = "--batch-size", 2, "--gamma", 2, "--max-new-tokens", 5, "--json"
+    result = json.loads(run("bench", "--prompts", prompts, *models, *flags)[1])
+    plain, chain = result["overall"]["methods"].values()
+    assert (result["batch_size"], chain["same_prompts"], chain["speedup_interval"]) == (2, 3, None)
+    # Five rounds for two texts, five for the third; the clock ticks once a phase.
+    assert (plain["new_tokens"], plain["decode_seconds"]) == (15, pytest.approx(10 * 3))
+    assert plain["token_seconds_median"] == 3
 
 
 def test_a_terminal_gets_colour_and_a_pipe_gets_the_clean_text(run, models, folders, monkeypatch):

@@ -1,10 +1,8 @@
 """The command line. Heavy imports wait until the flags have been checked."""
 
-import itertools
 import json
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,13 +13,12 @@ from ..analysis.benchmark.lineup import Lineup
 from ..analysis.prompt_sets import first_of_each, read_prompts
 from ..analysis.recording import Recording
 from ..errors import SpecdecError
-from ..events import Result, Step
-from ..files import require_writable, write_text
-from ..prompts import require_content
+from ..files import write_text
 from ..redaction import hide_secrets, redact_output
 from ..ui import standalone
 from . import diagnosis, terminal
-from .flags import Flags, with_flags
+from .flags import AsJson, BatchSize, Flags, PromptFile, with_flags
+from .generate import generate
 
 commands = typer.Typer(
     help="Speculative decoding, live: exact, fast and easy to see.",
@@ -30,7 +27,6 @@ commands = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-AsJson = Annotated[bool, typer.Option("--json", help="Write one JSON value to stdout.")]
 Host = Annotated[str, typer.Option(envvar="GRADIO_SERVER_NAME", help="The address to serve on.")]
 Port = Annotated[int, typer.Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, help="The port.")]
 
@@ -70,39 +66,7 @@ def app(
     serve(catalogue, first, flags.settings, exposure, redact, talk)
 
 
-@commands.command()
-@with_flags
-def generate(
-    flags: Flags,
-    prompt: Annotated[str, typer.Argument(help="What the model answers or continues.")],
-    record: Annotated[
-        Path | None, typer.Option(help="Race plain decoding too, and save both for replay.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Answer a prompt, with kept and rejected drafts in colour."""
-    require_content(prompt)
-    if record:
-        require_writable(record)
-    from ..analysis.telling import record_race
-    from ..request import Request
-
-    with terminal.progress() as report:
-        request = Request(flags.pair().load(report), prompt, flags.settings)
-        terminal.tell(*request.pair.describe())
-        steps: Iterator[Step]
-        if record:
-            steps = record_race(request, prompt, record, report)
-            steps = itertools.chain([next(steps)], steps)  # the bar shows the prompt being read
-        else:
-            (steps,) = request.lanes([request.method], report)
-    result = Result.of(steps if as_json else terminal.stream(steps))
-    terminal.tell(*(note for step in result.steps for note in step.notes))
-    if as_json:
-        fields = {n: getattr(result, n) for n in ("text", "token_ids", "finish_reason", "seed")}
-        print(json.dumps(fields | {"stats": asdict(result.stats)}))
-    else:
-        terminal.show_figures(result)
+commands.command()(generate)
 
 
 @commands.command()
@@ -132,9 +96,8 @@ def _several(text: str) -> Any:
 @with_flags
 def bench(
     flags: Flags,
-    prompts: Annotated[
-        Path | None, typer.Option(help="JSON lines (.jsonl), or text with a prompt a line.")
-    ] = None,
+    prompts: PromptFile = None,
+    batch_size: BatchSize = "1",
     per_task: Annotated[
         int | None, typer.Option(min=1, help="Use only the first so many prompts of each task.")
     ] = None,
@@ -157,7 +120,8 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time methods and gammas over a set of prompts, beside transformers."""
-    lineup = Lineup.parse(method or (), gamma or (), peers or (), peer_dtype, memory_by_task)
+    lists = method or (), gamma or (), peers or ()
+    lineup = Lineup.parse(*lists, peer_dtype, memory_by_task, batch_size)
     tasks = first_of_each(read_prompts(prompts), per_task) if per_task else read_prompts(prompts)
     if html:
         html_report.check(html)

@@ -9,10 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import SpecdecError
-from ..settings import LoadOptions, Settings
+from ..settings import Batching, LoadOptions, Settings
 
 if TYPE_CHECKING:
     from ..pairs import Catalogue, Pair
+
+AsJson = Annotated[bool, typer.Option("--json", help="Write one JSON value to stdout.")]
+PromptFile = Annotated[
+    Path | None, typer.Option(help="JSON lines (.jsonl), or text with a prompt a line.")
+]
+BatchSize = Annotated[
+    str, typer.Option(help=Batching.model_fields["batch_size"].description, metavar="VALUE")
+]
 
 _MODEL_HELP = {
     "pair": "A pair of the pairs file. Left out: the first that fits the GPU, or SmolLM2.",

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -47,6 +48,11 @@ def show(lines: Iterable[tuple[str, str]]) -> None:
         Console(soft_wrap=True).print(_text(line, style))
 
 
+def write_line(line: str) -> None:
+    """At once, for a reader at the other end of a pipe."""
+    print(line, flush=True)
+
+
 @contextlib.contextmanager
 def progress() -> Iterator[Report]:
     """A bar in a terminal; in a log, a line for each activity."""
@@ -55,7 +61,12 @@ def progress() -> Iterator[Report]:
     live = console.is_terminal
     current, task = "", None
     with Progress(
-        *columns, TaskProgressColumn(), console=console, transient=True, disable=not live
+        *columns,
+        TaskProgressColumn(),
+        console=console,
+        transient=True,
+        disable=not live,
+        redirect_stdout=sys.stdout.isatty(),  # above the bar on a screen, but never out of a file
     ) as bar:
 
         def report(activity: str, done: float | None) -> None:

@@ -89,7 +89,7 @@ def test_auto_is_compared_with_the_best_of_our_others():
     seconds = {("baseline", None): 8, ("auto", "auto"): 2, ("chain 2", 2): 4, ("chain 5", 5): 3}
     seconds["tree", "auto"] = 1
     entries = [Entry(name, name, gamma) for name, gamma in seconds]
-    row = Row("task", {name: timed(0, ([0], own)) for (name, _), own in seconds.items()})
+    row = Row(0, "task", {name: timed(0, ([0], own)) for (name, _), own in seconds.items()})
     found = tabulate(entries, [row])["overall"]["comparisons"]
     assert [(c["method"], c["against"], c["speedup"]) for c in found] == [
         ("auto", "baseline", 4),

@@ -41,15 +41,15 @@ class Machine:
     def speedup(self, **settings):
         return self.run(**settings).stats.tokens_per_second * self.passes[1]
 
-    def batch_speedup(self, texts, size):
-        def seconds(method):
+    def batch_speedup(self, texts, size, **settings):
+        def seconds(**how):
             started = self.now
-            self.pair.generate_batch(prompts, batch_size=size, method=method, max_new_tokens=48)
+            self.pair.generate_batch(prompts, batch_size=size, max_new_tokens=48, **how)
             return self.now - started
 
         prompts = [list(range(text, 20 + 2 * text)) for text in range(texts)]
         self.pair._pair.costs(quiet, size)
-        return seconds("baseline") / seconds("auto")
+        return seconds(method="baseline") / seconds(**settings)
 
 
 @pytest.fixture
@@ -159,10 +159,9 @@ def test_auto_in_a_batch_backs_off_from_a_useless_draft(machine, wide, passes, t
     assert machine.batch_speedup(texts, size) > 0.95
 
 
-@pytest.mark.parametrize(
-    ("passes", "size", "least"), [(CLIFF, 2, 1.6), (CLIFF, 4, 1.1), (CLIFF, 16, 0.98), (FLAT, 8, 2)]
-)
-def test_auto_in_a_batch_drafts_into_the_cheap_rows(machine, wide, passes, size, least):
+@pytest.mark.parametrize(("passes", "size"), [(CLIFF, 2), (CLIFF, 4), (CLIFF, 12), (FLAT, 8)])
+def test_auto_in_a_batch_is_as_fast_as_the_best_chain_or_none(machine, wide, passes, size):
     machine.passes = passes
     machine.load(wide, blurred(wide, 0.005), step=5)
-    assert machine.batch_speedup(size, size) > least
+    best = max(1, *(machine.batch_speedup(size, size, gamma=gamma) for gamma in (1, 2, 4)))
+    assert machine.batch_speedup(size, size) > 0.95 * best

@@ -1,5 +1,6 @@
 """From Steps to the benchmark's figures. docs/bench.md defines each."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -21,16 +22,19 @@ class Run:
     prompt_tokens: int
     peer: str | None = None  # a peer's first round includes reading the prompt
     comparable: bool = True  # whether it should have the baseline's ids
+    sharing: Sequence[int] = ()  # in a batch: the texts in each round, which share its seconds
 
     @property
     def token_ids(self) -> list[int]:
         return [token for step in self.steps for token in step.token_ids]
 
     def whole(self) -> Amount:
-        return len(self.token_ids), self.steps[-1].clock
+        tokens, seconds = self.all_rounds()
+        return tokens, self.steps[0].seconds.prefill + seconds
 
     def all_rounds(self) -> Amount:
-        return len(self.token_ids), sum(step.seconds.decode for step in self.steps)
+        shares = zip(self.steps, self.sharing or itertools.repeat(1), strict=False)
+        return len(self.token_ids), sum(step.seconds.decode / texts for step, texts in shares)
 
     def later_rounds(self) -> Amount:
         later = self.steps[1:]
@@ -49,11 +53,14 @@ def summarise(runs: Sequence[Run], baseline: Sequence[Run]) -> dict[str, Any]:
     if runs[0].peer:
         later = _rate(runs, Run.later_rounds)
         stats |= {"prefill_seconds": None, "decode_seconds": None, "tokens_per_second": later}
+    else:
+        seconds = sum(run.all_rounds()[1] for run in runs)
+        stats |= {"decode_seconds": seconds, "tokens_per_second": stats["new_tokens"] / seconds}
     same = [run.token_ids == other.token_ids for run, other in zip(runs, baseline, strict=True)]
     return {
         "prompts": len(runs),
         **stats,
-        "seconds": sum(run.steps[-1].clock for run in runs),
+        "seconds": sum(run.whole()[1] for run in runs),
         "tokens_per_second_with_prefill": _rate(runs, Run.whole),
         "prefill_tokens_per_second": _rate(runs, Run.prefill),
         **compare(runs, baseline),
@@ -70,7 +77,9 @@ def compare(runs: Sequence[Run], others: Sequence[Run]) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     for name, amount in (("speedup", decoding), ("speedup_with_prefill", Run.whole)):
         paired = [(amount(run), amount(other)) for run, other in zip(runs, others, strict=True)]
-        figures[name], figures[f"{name}_interval"] = speedup(paired)
+        figures[name], interval = speedup(paired)
+        # The rows of a batch slow each other, so they are no independent samples.
+        figures[f"{name}_interval"] = None if runs[0].sharing else interval
     return figures
 
 

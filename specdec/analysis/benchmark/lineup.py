@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...errors import SpecdecError
 from ...methods import BASELINE, Method
-from ...settings import LoadOptions, Settings
+from ...settings import Batching, LoadOptions, Settings
 
 PEERS = "plain", "assisted", "lookup"
 AUTO = Method("auto")
@@ -20,6 +20,7 @@ class Lineup:
     peers: tuple[str, ...] | None = None  # None: all that the pair supports
     peer_dtype: str = "auto"
     memory_by_task: bool = False
+    batch_size: int = 1
 
     @classmethod
     def parse(
@@ -29,6 +30,7 @@ class Lineup:
         peers: Sequence[str] = (),
         peer_dtype: str = "auto",
         memory_by_task: bool = False,
+        batch_size: int | str = 1,
     ) -> "Lineup":
         """From flags, each of which may be repeated or hold a list with commas."""
         every = itertools.product(_split(methods) or ["auto"], _split(gammas) or ["auto"])
@@ -38,7 +40,14 @@ class Lineup:
             dtype = LoadOptions.parse({"dtype": peer_dtype}).dtype
         except SpecdecError as error:
             raise SpecdecError(f"The peers' {error}") from None
-        return cls(asked if methods or gammas else None, _peers(peers), dtype, memory_by_task)
+        size, others = Batching.parse({"batch_size": batch_size}).batch_size, _peers(peers)
+        if size > 1 and (others or memory_by_task):
+            raise SpecdecError(
+                "The peers, and memory by task, are measured a prompt at a time. "
+                "Leave them out, or leave out batch_size."
+            )
+        others = () if size > 1 else others
+        return cls(asked if methods or gammas else None, others, dtype, memory_by_task, size)
 
     def resolve(self, resolve: Callable[[Method], Method]) -> dict[str, Method]:
         """What will really run, by name. The baseline is first."""

@@ -38,6 +38,8 @@ class PeerModels:
     def _assistant(self, dtype: str) -> ReferenceModel:
         draft = self._pair.draft
         assert draft is not None
+        if draft.vocabulary.translated:
+            raise SpecdecError("The draft has another tokenizer, which the peer is not set up for.")
         if draft.vocabulary.renumbered:
             raise SpecdecError("The draft numbers its tokens differently from the target.")
         if ("draft", dtype) not in self._loaded:

@@ -25,6 +25,7 @@ class Entry:
 class Row:
     """One prompt. A peer that failed on it has no run."""
 
+    index: int
     task: str
     runs: dict[str, Run]
 
@@ -90,4 +91,4 @@ def _prompt(entries: Sequence[Entry], row: Row) -> dict[str, Any]:
             "margin": nodes[where].margin if where is not None and where < len(nodes) else None,
         }
     about = {"prompt_tokens": baseline.prompt_tokens, "seed": baseline.steps[0].seed}
-    return {"task": row.task, **about, "methods": methods}
+    return {"index": row.index, "task": row.task, **about, "methods": methods}

@@ -3,11 +3,12 @@
 import functools
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import psutil
 
+from ...batch import Batch
 from ...errors import SpecdecError
 from ...events import Report
 from ...loaded_pair import LoadedPair
@@ -63,6 +64,10 @@ class _Bench:
             for number, task in enumerate(tasks, start=1)
         ]
         self._first = self._prompts[0][1]
+        self._batch = None
+        if lineup.batch_size > 1:
+            self._batch = Batch(pair, (task.prompt for task in tasks), settings, lineup.batch_size)
+        self._places = self._batch.places if self._batch else 1
         self._methods = lineup.resolve(self._first.resolve)
         self._entries = {
             name: Entry(name, method.name, None if method.name == "baseline" else method.gamma)
@@ -70,13 +75,17 @@ class _Bench:
         }
         by_length = sorted(self._prompts, key=lambda prompt: len(prompt[1].prompt))
         self._longest = dict(by_length if lineup.memory_by_task else by_length[-1:])  # by task
+        self._weighed: Mapping[str, Request | Batch] = self._longest
+        if self._batch:  # a full batch of the longest, which belongs to no task
+            prompts = (request.prompt for _, request in by_length[-self._places :])
+            self._weighed = {"": Batch(pair, prompts, settings, self._places)}
         self._peers: dict[str, Peer] = {}
         self._bandwidths: list[float] = []
         self._private_bytes, self._ready_seconds = 0, 0.0
 
     def get_ready(self) -> None:
         for method in self._methods.values():
-            self._first.prepare(method, self._report)
+            self._first.prepare(method, self._report, self._places)
         self._ready_seconds = time.time() - psutil.Process().create_time()
         self._report("Warming up each method", None)
         lanes.interleave(trials.practice(self._first, _WARM_UP_TOKENS), self._methods)
@@ -84,8 +93,8 @@ class _Bench:
     def weigh_lanes(self) -> None:
         for index, (name, method) in enumerate(self._methods.items()):
             self._report("Measuring each method's memory", index / len(self._methods))
-            for task, request in self._longest.items():
-                peak, private = lanes.weigh(request, method, len(self._methods))
+            for task, job in self._weighed.items():
+                peak, private = lanes.weigh(job, method, len(self._methods))
                 self._entries[name].peaks[task] = peak
                 self._private_bytes = max(self._private_bytes, private)
 
@@ -102,6 +111,23 @@ class _Bench:
                 entry.problems.append(f"Not run. {choice.trials[-1].problem}")
 
     def measure(self) -> None:
+        for row in self._run_batch(self._batch) if self._batch else self._run_each():
+            self.rows.append(row)
+            if self._pair.info.runner == "fused":
+                self._bandwidths.append(machine.bandwidth(self._pair.info.device))
+
+    def _run_batch(self, batch: Batch) -> Iterator[Row]:
+        fixed, activity = self._first.verifier.fixes_text(self._first.sampler), "Timing the batch"
+        self._report(activity, 0)
+        for index, shared in lanes.interleave_batch(batch, self._methods):
+            runs, length = {}, len(batch.requests[index].prompt)
+            for name, rounds in shared.items():
+                steps, sharing = zip(*rounds, strict=True)
+                runs[name] = Run(steps, length, None, fixed or name == "baseline", sharing)
+            yield Row(index, self._prompts[index][0], runs)
+            self._report(activity, len(self.rows) / len(self._prompts))
+
+    def _run_each(self) -> Iterator[Row]:
         turns: list[Callable[[int, Request], dict[str, Run]]] = [self._run_lanes]
         turns += [functools.partial(self._run_peer, name) for name in self._peers]
         for index, (task, request) in enumerate(self._prompts):
@@ -110,22 +136,23 @@ class _Bench:
                 done = (index + turn / len(turns)) / len(self._prompts)
                 self._report(f"Timing prompt {index + 1} of {len(self._prompts)}", done)
                 runs |= turns[(index + turn) % len(turns)](index + 1, request)
-            self.rows.append(Row(task, runs))
-            if self._pair.info.runner == "fused":
-                self._bandwidths.append(machine.bandwidth(self._pair.info.device))
+            yield Row(index, task, runs)
 
     def result(self, cut_short: str | None) -> dict[str, Any]:
-        figures = tabulate(list(self._entries.values()), self.rows)
-        plain = figures["overall"]["methods"]["baseline"]["tokens_per_second"]
+        figures = tabulate(list(self._entries.values()), sorted(self.rows, key=lambda r: r.index))
+        plain = [row.runs["baseline"] for row in self.rows]
+        passes = sum(1 / texts for run in plain for texts in run.sharing or [1] * len(run.steps))
+        passes_a_second = passes / figures["overall"]["methods"]["baseline"]["decode_seconds"]
         bandwidth = statistics.median(self._bandwidths) if self._bandwidths else None
         return {
             "version": FORMAT_VERSION,
             "machine": machine.summary(),
             "models": self._pair.describe(),
             "settings": self._settings.model_dump(exclude={"method", "gamma"}),
+            "batch_size": self._places,
             "cut_short": cut_short,
             **figures,
-            "weight_bytes_per_second": self._pair.target.weight_bytes * plain,
+            "weight_bytes_per_second": self._pair.target.weight_bytes * passes_a_second,
             "memory_bytes_per_second": bandwidth,
             "private_bytes": self._private_bytes,
             "ready_seconds": self._ready_seconds,

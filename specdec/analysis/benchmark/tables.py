@@ -113,6 +113,11 @@ def trials(result: Data) -> list[Table]:
 def notes(result: Data) -> Iterator[str]:
     if result["cut_short"]:
         yield f"Cut short after prompt {len(result['prompts'])}. {result['cut_short']}"
+    if result["batch_size"] > 1:
+        yield (
+            f"Up to {result['batch_size']} prompts share a pass, in the baseline too. tok/s is "
+            "that of all together; first token and ms/token are one's, once it has a place."
+        )
     for method in result["methods"]:
         yield from _about(method, result["prompts"])
     if any(method["peer"] for method in result["methods"]):
@@ -140,8 +145,8 @@ def _about(method: Data, prompts: list[Data]) -> Iterator[str]:
         elif trial["problem"] and any(other["chosen"] for other in method["trials"]):
             yield f"{name} was not tried further in {trial['dtype']}. {trial['problem']}"
     places = [
-        f"token {own['parts_at'] + 1} of prompt {number}"
-        for number, row in enumerate(prompts, start=1)
+        f"token {own['parts_at'] + 1} of prompt {row['index'] + 1}"
+        for row in prompts
         if (own := row["methods"].get(name)) and own["parts_at"] is not None
     ]
     if places:

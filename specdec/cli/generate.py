@@ -1,0 +1,96 @@
+"""`specdec generate`: one answer in colour, or a file of prompts as JSON lines."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..analysis.prompt_sets import Task, read_prompts
+from ..errors import SpecdecError
+from ..events import Result, Step, notes_of
+from ..files import require_writable
+from ..prompts import require_content
+from ..settings import USUAL_BATCH, Batching
+from . import terminal
+from .flags import AsJson, BatchSize, Flags, PromptFile, with_flags
+
+
+@with_flags
+def generate(
+    flags: Flags,
+    prompt: Annotated[
+        str | None, typer.Argument(help="What the model answers or continues.")
+    ] = None,
+    prompts: PromptFile = None,
+    batch_size: BatchSize = str(USUAL_BATCH),
+    record: Annotated[
+        Path | None, typer.Option(help="Race plain decoding too, and save both for replay.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a prompt, with kept and rejected drafts in colour; or a file's, as JSON lines."""
+    size = Batching.parse({"batch_size": batch_size}).batch_size
+    if prompt is not None and prompts is None:
+        _one(flags, prompt, record, as_json)
+    elif prompt is not None or prompts is None:
+        raise SpecdecError("Give either a prompt or --prompts FILE.")
+    elif record:
+        raise SpecdecError("A recording holds one race. Give a prompt in place of --prompts.")
+    else:
+        _many(flags, read_prompts(prompts), size, as_json)
+
+
+def _one(flags: Flags, prompt: str, record: Path | None, as_json: bool) -> None:
+    require_content(prompt)
+    if record:
+        require_writable(record)
+    from ..analysis.telling import record_race
+    from ..request import Request
+
+    with terminal.progress() as report:
+        request = Request(flags.pair().load(report), prompt, flags.settings)
+        terminal.tell(*request.pair.describe())
+        steps: Iterator[Step]
+        if record:
+            steps = record_race(request, prompt, record, report)
+            steps = itertools.chain([next(steps)], steps)  # the bar shows the prompt being read
+        else:
+            (steps,) = request.lanes([request.method], report)
+    result = Result.of(steps if as_json else terminal.stream(steps))
+    terminal.tell(*notes_of([result]))
+    if as_json:
+        print(json.dumps(_fields(result)))
+    else:
+        terminal.show_figures(result)
+
+
+def _many(flags: Flags, tasks: list[Task], size: int, as_json: bool) -> None:
+    """Whatever ends it, the rows that were finished have been written."""
+    from ..batch import Batch
+
+    rows = []
+    with terminal.progress() as report:
+        pair = flags.pair().load(report)
+        terminal.tell(*pair.describe())
+        batch = Batch(pair, (task.prompt for task in tasks), flags.settings, size)
+        try:
+            for index, result in batch.results(report):
+                name, prompt = tasks[index]
+                row = {"index": index, "task": name, "prompt": prompt, **_fields(result)}
+                terminal.tell(*(f"Prompt {index + 1}: {note}" for note in notes_of([result])))
+                if as_json:
+                    rows.append(row)
+                else:
+                    terminal.write_line(json.dumps(row))
+        finally:
+            if rows:
+                terminal.write_line(json.dumps(sorted(rows, key=lambda row: row["index"])))
+
+
+def _fields(result: Result) -> dict[str, Any]:
+    fields = {n: getattr(result, n) for n in ("text", "token_ids", "finish_reason", "seed")}
+    return fields | {"stats": asdict(result.stats)}
