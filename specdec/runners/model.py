@@ -8,6 +8,8 @@ from typing import Any, Protocol
 from ..core.interfaces import Runner
 
 UNLIMITED = 2**30
+# Dynamic RoPE rescales past the first. Past the last, Doge picks keys, and breaks ties by chance.
+_LENGTHS = ("max_position_embeddings", "max_seq_len", "max_target_positions", "keep_window_size")
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,15 @@ class Model(Protocol):
 
 
 def context_length(config: Any) -> int:
+    """It ends where a token's logits would begin to depend on the rest of its pass."""
     rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":  # past this, a token depends on the rest of its pass
-        return rope["original_max_position_embeddings"]
-    lengths = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
-    return next(filter(None, lengths), UNLIMITED)
+    ropes = [rope, *(part for part in rope.values() if isinstance(part, dict))]  # by kind of layer
+    lengths = [getattr(config, name, None) for name in _LENGTHS] + [
+        part["original_max_position_embeddings"]
+        for part in ropes
+        if part.get("rope_type") == "longrope"
+    ]
+    return min(filter(None, lengths), default=UNLIMITED)
 
 
 def layer_windows(config: Any) -> list[int]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from transformers import MODEL_FOR_MASKED_LM_MAPPING
-from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+from transformers.cache_utils import DynamicCache
 
 from ..errors import SpecdecError
 from ..settings import LoadOptions
@@ -14,10 +14,13 @@ from . import devices, placement
 from .cuda import self_check
 from .model import ModelInfo
 from .placement import Plan
+from .probe import NO_ROLLBACK, NOT_CAUSAL
 from .reference import cache_argument, input_device
 from .source import Source
 
 _LLAMA_FAMILY = ("llama", "mistral", "qwen2", "qwen3")
+# By name, as not every version of transformers has the last, which holds nothing.
+_PLAIN_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "DummyLayer"}
 _FIXED_ROPE = ("default", "linear", "llama3", "yarn")
 
 
@@ -88,18 +91,32 @@ def _quantize(source: Source, asked: str | None) -> str | None:
 
 def _check_architecture(source: Source) -> None:
     model = source.skeleton if source.module is None else source.module
-    config = source.config.get_text_config()
-    name = f"{source.name} ({config.model_type})"
-    is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING
-    reads_ahead = config.is_encoder_decoder or (is_encoder and not getattr(config, "is_decoder", 0))
-    if reads_ahead or not model.can_generate():
-        raise SpecdecError(f"{name} is not a causal LM. Pick a model that generates text.")
-    layers = {type(layer) for layer in DynamicCache(config=config).layers}
-    if not cache_argument(model) or not layers <= {DynamicLayer, DynamicSlidingWindowLayer}:
-        raise SpecdecError(
-            f"{name} keeps a state that cannot be rolled back after a rejected draft. "
-            "Pick a model with plain attention."
-        )
+    name = f"{source.name} ({source.config.model_type})"
+    if not model.can_generate() or _reads_ahead(source.config):
+        raise SpecdecError(f"{name} {NOT_CAUSAL}")
+    is_recurrent = getattr(model, "_is_stateful", False)
+    if is_recurrent or not cache_argument(model) or not _has_plain_cache(source.config):
+        raise SpecdecError(f"{name} {NO_ROLLBACK}")
+
+
+def _reads_ahead(config: Any) -> bool:
+    text = config.get_text_config()
+    is_encoder = type(text) in MODEL_FOR_MASKED_LM_MAPPING or text.model_type == "bert-generation"
+    return (
+        config.is_encoder_decoder
+        or text.is_encoder_decoder
+        or (is_encoder and not getattr(text, "is_decoder", False))
+        or not getattr(text, "is_causal", True)
+        or getattr(text, "use_bidirectional_attention", None) in (True, "all")
+    )
+
+
+def _has_plain_cache(config: Any) -> bool:
+    try:
+        layers = DynamicCache(config=config.get_text_config()).layers
+    except (AttributeError, KeyError):  # it has no stack of layers, or some of an unknown kind
+        return False
+    return {type(layer).__name__ for layer in layers} <= _PLAIN_LAYERS
 
 
 def _obstacle_to_fusing(

@@ -14,11 +14,20 @@ from ..core.stopwatch import Stopwatch
 from ..core.tree import Tree
 from ..errors import SpecdecError
 from .model import context_length, layer_windows
+from .packed import PackedRunner
+from .probe import NO_ROLLBACK, probe
 from .slots import Slots
 
 # The models whose attention a tree's mask and positions are tested to reproduce.
-WINDOWED = ("mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "gemma2", "gemma3_text", "phi3")
-UNWINDOWED = ("llama", "gpt2", "gpt_neox", "opt", "gemma", "phi", "olmo2", "smollm3")
+WINDOWED = (
+    *("mistral", "ministral", "mixtral", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "gemma2"),
+    *("gemma3_text", "phi3", "phimoe", "cohere2", "gpt_oss", "olmo3", "starcoder2"),
+)
+UNWINDOWED = (
+    *("llama", "gpt2", "gpt_bigcode", "gpt_neox", "opt", "gemma", "phi", "olmo", "olmo2", "olmoe"),
+    *("smollm3", "cohere", "glm4", "granite", "granitemoe", "stablelm"),
+)
+_WRAPPERS = ("gemma3",)  # multimodal models that hand a mask on to their text model as it is
 
 
 def cache_argument(module: Any) -> str:
@@ -39,25 +48,41 @@ def _takes(module: Any, argument: str) -> bool:
 
 def _takes_trees(config: Any) -> bool:
     """Others build their own masks, attend in chunks or count positions in a way of their own."""
-    known = WINDOWED if getattr(config, "sliding_window", None) else WINDOWED + UNWINDOWED
-    return config.model_type in known and config._attn_implementation in ("eager", "sdpa")
+    text = config.get_text_config()
+    known = WINDOWED if getattr(text, "sliding_window", None) else WINDOWED + UNWINDOWED
+    return (
+        text.model_type in known
+        and config.model_type in (text.model_type, *_WRAPPERS)
+        and text._attn_implementation in ("eager", "sdpa")
+    )
+
+
+def _is_quantised(module: Any) -> bool:
+    return bool(getattr(module.config, "quantization_config", None))
+
+
+def _filled(cache: Any) -> list[Any]:
+    """A layer that reads another's keys and values has none of its own."""
+    return [layer for layer in cache.layers if layer.keys is not None]
 
 
 class ReferenceModel:
     prefill_chunk = 512
     pass_sizes: Sequence[int] = (1, 2, 4, 8, 16)
-    shares_passes = False
 
     def __init__(self, module: Any) -> None:
         self.module = module
+        self.name = f"{type(module).__name__} ({module.config.model_type})"
         self.device = input_device(module)
         self.config = module.config.get_text_config()
         self.vocab_size: int = self.config.vocab_size
         self.context = context_length(self.config)
         self.weight_bytes = self.memory_bytes = int(module.get_memory_footprint())
-        self.takes_trees = _takes_trees(self.config)
+        self.takes_trees = self.shares_passes = _takes_trees(module.config)
         self.cache_argument = cache_argument(module)
         self.last_logits_only = {"logits_to_keep": 1} if _takes(module, "logits_to_keep") else {}
+        self._takes_positions = _takes(module, "position_ids")
+        self._probed = False
 
     def cache_bytes(self, capacity: int) -> int:
         return capacity * self._bytes_a_token if capacity else 0  # which needs no device
@@ -66,12 +91,58 @@ class ReferenceModel:
     def _bytes_a_token(self) -> int:
         cache = DynamicCache()
         ReferenceRunner(self, [(cache, Slots())]).prefill({0: [0]})
-        return sum(layer.keys.nbytes + layer.values.nbytes for layer in cache.layers)
+        return sum(layer.keys.nbytes + layer.values.nbytes for layer in _filled(cache))
 
-    def runner(self, rows: int, capacity: int) -> "ReferenceRunner":
+    def runner(self, rows: int, capacity: int) -> "ReferenceRunner | PackedRunner":
+        """The first call, which is the warm-up's, refuses a model that proves unfit."""
+        if not self._probed:
+            exact = self.module.dtype == torch.float32 and not _is_quantised(self.module)
+            probe(self._separate(1), self.name, self.vocab_size, exact)
+            self._probed = True
+        return PackedRunner(self, rows) if rows > 1 and self.shares_passes else self._separate(rows)
+
+    def read(self, cache: Any, tokens: Sequence[int], start: int, **extra: Any) -> np.ndarray:
+        """Logits of a chain from this position on, under the model's own mask."""
+        if self._takes_positions:  # as generate does; left alone, some count in another way
+            positions = torch.arange(start, start + len(tokens), device=self.device)
+            extra["position_ids"] = positions[None]
+        return self._forward(cache, tokens, **extra)
+
+    def read_nodes(
+        self, cache: Any, tokens: Sequence[int], positions: np.ndarray, distances: np.ndarray
+    ) -> np.ndarray:
+        """Logits of nodes that lie as `Slots.place` says."""
+        if not self.takes_trees:
+            raise ValueError(f"{self.name} is not known to take a tree.")
+        dtype = self.module.dtype
+
+        def mask(window: int) -> torch.Tensor:
+            # Additive, and with the window applied: transformers uses a 4D mask just as it is.
+            hidden = torch.from_numpy(distances >= window)[None, None]
+            return (hidden * torch.finfo(dtype).min).to(self.device, dtype)
+
+        windows = layer_windows(self.config)
+        masks: Any = mask(windows[0])
+        if len(set(windows)) > 1:
+            by_kind = dict(zip(self.config.layer_types, windows, strict=True))
+            masks = {kind: mask(window) for kind, window in by_kind.items()}
+        position_ids = torch.from_numpy(positions).to(self.device, torch.long)[None]
+        return self._forward(cache, tokens, attention_mask=masks, position_ids=position_ids)
+
+    def _separate(self, rows: int) -> "ReferenceRunner":
         # Given no config, a cache keeps every position, even behind a sliding window, so it can
         # always be rolled back. The model's own mask applies the window.
         return ReferenceRunner(self, [(DynamicCache(), Slots()) for _ in range(rows)])
+
+    @torch.inference_mode()
+    def _forward(self, cache: Any, tokens: Sequence[int], **extra: Any) -> np.ndarray:
+        ids = torch.tensor([tokens], device=self.device)
+        extra[self.cache_argument] = cache
+        output = self.module(input_ids=ids, use_cache=True, return_dict=True, **extra)
+        logits = output.logits[0].float().cpu().numpy()  # waits for the device, so times are true
+        if (unscored := self.vocab_size - logits.shape[1]) > 0:  # ids that it can only read
+            return np.pad(logits, ((0, 0), (0, unscored)), constant_values=-np.inf)
+        return logits
 
 
 class ReferenceRunner:
@@ -86,21 +157,21 @@ class ReferenceRunner:
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
         for row, tokens in prompts.items():
             cache, slots = self._rows[row]
-            self._forward(cache, tokens, **self._model.last_logits_only)
+            self._model.read(cache, tokens, slots.used, **self._model.last_logits_only)
             slots.commit(len(tokens))
 
     def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
         logits = {}
         for row, tree in trees.items():
             cache, slots = self._rows[row]
-            layout = {} if tree.is_chain else self._tree_layout(tree, slots)
-            logits[row] = self._forward(cache, tree.tokens[slots.tentative :], **layout)
+            tokens = tree.tokens[slots.tentative :]
+            if tree.is_chain:
+                logits[row] = self._model.read(cache, tokens, slots.used)
+            else:
+                logits[row] = self._model.read_nodes(cache, tokens, *slots.place(tree))
             slots.tentative = len(tree)
-            if {layer.get_seq_length() for layer in cache.layers} != {slots.used}:
-                raise SpecdecError(
-                    f"{self._model.config.model_type} keeps a state outside its KV cache, which "
-                    "cannot be rolled back. Pick a model with plain attention."
-                )
+            if {part.get_seq_length() for part in (cache, *_filled(cache))} != {slots.used}:
+                raise SpecdecError(f"{self._model.name} {NO_ROLLBACK}")
         return logits
 
     @torch.inference_mode()
@@ -109,7 +180,7 @@ class ReferenceRunner:
             cache, slots = self._rows[row]
             keep, moves = slice(slots.committed + len(path)), slots.moves(path)
             sources, places = [source for source, _ in moves], [place for _, place in moves]
-            for layer in cache.layers:
+            for layer in _filled(cache):
                 for part in (layer.keys, layer.values) if moves else ():
                     part[..., places, :] = part[..., sources, :]
                 layer.keys, layer.values = layer.keys[..., keep, :], layer.values[..., keep, :]
@@ -121,31 +192,3 @@ class ReferenceRunner:
     @torch.inference_mode()
     def fork(self) -> "ReferenceRunner":
         return ReferenceRunner(self._model, copy.deepcopy(self._rows))
-
-    @torch.inference_mode()
-    def _forward(self, cache: Any, tokens: Sequence[int], **extra: Any) -> np.ndarray:
-        module = self._model.module
-        ids = torch.tensor([tokens], device=self._model.device)
-        output = module(
-            input_ids=ids, use_cache=True, **{self._model.cache_argument: cache}, **extra
-        )
-        return output.logits[0].float().cpu().numpy()  # waits for the device, so times are true
-
-    def _tree_layout(self, tree: Tree, slots: Slots) -> dict[str, Any]:
-        module, config = self._model.module, self._model.config
-        if not self._model.takes_trees:
-            raise ValueError(f"{type(module).__name__} is not known to take a tree.")
-        positions, distances = slots.place(tree)
-
-        def mask(window: int) -> torch.Tensor:
-            # Additive, and with the window applied: transformers uses a 4D mask just as it is.
-            hidden = torch.from_numpy(distances >= window)[None, None]
-            return (hidden * torch.finfo(module.dtype).min).to(self._model.device, module.dtype)
-
-        windows = layer_windows(config)
-        masks: Any = mask(windows[0])
-        if len(set(windows)) > 1:
-            by_kind = dict(zip(config.layer_types, windows, strict=True))
-            masks = {kind: mask(window) for kind, window in by_kind.items()}
-        position_ids = torch.from_numpy(positions).to(self._model.device, torch.long)[None]
-        return {"attention_mask": masks, "position_ids": position_ids}
