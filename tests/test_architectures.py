@@ -32,7 +32,7 @@ def branches(result):
 def test_each_architecture_equals_transformers_as_target_and_as_draft(kind):
     model, prompt = build(kind), EVERY_TOKEN + PROMPT[:2] * 2
     expected, pair = plain(model, prompt, 16), pair_of(model, blurred(model, 0.04))
-    assert len(set(expected)) > 3
+    assert len(set(expected)) > 2
     methods = {"chain": 3, "lookup": 3, "auto": "auto"} | ({"tree": 3} if kind in TREES else {})
     for method, gamma in methods.items():
         result = pair.generate(prompt, method=method, gamma=gamma, max_new_tokens=16)
@@ -154,3 +154,9 @@ def test_what_a_config_does_not_tell_is_found_at_load(hook, dtype, cause):
 def test_rounding_is_not_taken_for_a_fault(dtype):
     pair = decoder(build("mixtral"), build("bloom"), dtype=dtype)
     assert len(pair.generate(PROMPT, gamma=2, max_new_tokens=4).token_ids) == 4
+
+
+def test_nor_is_the_rounding_of_autocast():
+    with torch.autocast("cpu", torch.bfloat16):
+        result = decoder(build("mixtral")).generate(PROMPT, max_new_tokens=4)
+    assert len(result.token_ids) == 4

@@ -28,6 +28,7 @@ UNWINDOWED = (
     *("smollm3", "cohere", "glm4", "granite", "granitemoe", "stablelm"),
 )
 _WRAPPERS = ("gemma3",)  # multimodal models that hand a mask on to their text model as it is
+_QUANTISERS = ("quant", "bitsandbytes", "torchao")
 
 
 def cache_argument(module: Any) -> str:
@@ -57,8 +58,15 @@ def _takes_trees(config: Any) -> bool:
     )
 
 
-def _is_quantised(module: Any) -> bool:
-    return bool(getattr(module.config, "quantization_config", None))
+def _runs_in_float32(module: Any) -> bool:
+    """A model that was quantised after loading shows it only in the types of its parts."""
+    makers = {type(part).__module__ for part in (*module.modules(), *module.parameters())}
+    return (
+        module.dtype == torch.float32
+        and not getattr(module.config, "quantization_config", None)
+        and not any(word in maker for maker in makers for word in _QUANTISERS)
+        and not torch.is_autocast_enabled(input_device(module).type)
+    )
 
 
 def _filled(cache: Any) -> list[Any]:
@@ -96,8 +104,7 @@ class ReferenceModel:
     def runner(self, rows: int, capacity: int) -> "ReferenceRunner | PackedRunner":
         """The first call, which is the warm-up's, refuses a model that proves unfit."""
         if not self._probed:
-            exact = self.module.dtype == torch.float32 and not _is_quantised(self.module)
-            probe(self._separate(1), self.name, self.vocab_size, exact)
+            probe(self._separate(1), self.name, self.vocab_size, _runs_in_float32(self.module))
             self._probed = True
         return PackedRunner(self, rows) if rows > 1 and self.shares_passes else self._separate(rows)
 
