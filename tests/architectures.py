@@ -35,7 +35,7 @@ KINDS = {
     "bloom": {},
     "cohere": _GROUPED,
     "cohere2": _MIXED,
-    "falcon": {"alibi": True},
+    "falcon": {},
     "gemma": _GROUPED,
     "gemma2": _MIXED,
     "gemma3_text": _MIXED,
