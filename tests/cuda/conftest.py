@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from specdec.runners import devices
+from specdec.runners.cuda.graphs import Graphs
 from tests.cuda import emulation
 
 
@@ -23,3 +24,16 @@ def old_card(device, monkeypatch):
     """A T4, which gets the twins. Emulated, they are also far quicker than the interpreter."""
     monkeypatch.setattr(devices, "capability", lambda device: (7, 5))
     return device
+
+
+@pytest.fixture
+def graph_runs(monkeypatch):
+    """The key of each graph that is run, and whether it had to be captured first."""
+    runs, run = [], Graphs.run
+
+    def watched(graphs, key, work):
+        runs.append((key, key not in graphs._captured))
+        return run(graphs, key, work)
+
+    monkeypatch.setattr(Graphs, "run", watched)
+    return runs

@@ -13,8 +13,10 @@ PROGRAM = """
 import json, torch
 from benchmarks.pass_costs import DRAFT, TARGETS
 from specdec.kernels.cuda import kernels, operations
+from specdec.runners.cuda.graphs import Eager
 from specdec.runners.cuda.network import Network
 from specdec.runners.cuda.precompile import compiling_for, precompile
+from specdec.runners.cuda.shared import SharedWorkspace
 from specdec.runners.cuda.workspace import Workspace
 from tests.support import tiny
 
@@ -35,6 +37,9 @@ table = torch.zeros((40, operations.COLUMNS), dtype=torch.int64)
 with compiling_for((8, 0)) as launched:
     for rows in (table[:1], table[:2], table[3:4], table[:16], table[:32]):
         space.logits(rows[:, operations.TOKEN], rows)
+    shared = SharedWorkspace(space.network, kernels, Eager, slots=512, texts=3)
+    for each in (shared, shared.parts[1]):
+        each.logits(table[:, operations.TOKEN], table)
 ahead = [k.hash for k in precompile(module.config, torch.float16, (8, 0))]
 print(json.dumps({"cards": found, "ahead": sorted(ahead), "launched": sorted(launched)}))
 """

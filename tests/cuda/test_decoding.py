@@ -50,19 +50,6 @@ def on_host(target, draft):
     return decoder(target, draft, runner="reference")
 
 
-@pytest.fixture
-def graph_runs(monkeypatch):
-    """The key of each graph that is run, and whether it had to be captured first."""
-    runs, run = [], Graphs.run
-
-    def watched(graphs, key, work):
-        runs.append((key, key not in graphs._captured))
-        return run(graphs, key, work)
-
-    monkeypatch.setattr(Graphs, "run", watched)
-    return runs
-
-
 def rounds(result):
     return [[(node.token, node.verdict) for node in step.nodes] for step in result.steps]
 
@@ -161,8 +148,8 @@ def test_a_round_replays_three_graphs_and_reads_the_device_once(pair, graph_runs
 def test_the_next_text_captures_nothing_and_inherits_nothing(pair, target, graph_runs):
     pair.generate(PROMPT, gamma=3, max_new_tokens=9)
     with torch.inference_mode():
-        for space in pair._pair.target._idle:
-            space.cache.fill_(torch.nan)
+        for idle in pair._pair.target._idle:
+            idle.workspaces[0].cache.fill_(torch.nan)
     graph_runs.clear()
     assert pair.generate([8, 9], gamma=3, max_new_tokens=12).token_ids == plain(target, [8, 9], 12)
     assert not any(captured for _, captured in graph_runs)
@@ -207,7 +194,8 @@ def test_a_decoder_frees_its_caches_without_the_collector(old_card, target, draf
     try:
         pair.generate(PROMPT, gamma=2, max_new_tokens=5)
         caches = [
-            weakref.ref(m._idle[0].cache) for m in (pair._pair.target, pair._pair.draft.model)
+            weakref.ref(m._idle[0].workspaces[0].cache)
+            for m in (pair._pair.target, pair._pair.draft.model)
         ]
         del pair
         assert [cache() for cache in caches] == [None, None]

@@ -131,6 +131,18 @@ def test_logits_have_the_same_bits_alone_in_a_chain_or_a_tree(kernels, device):
     assert torch.equal(torch.stack(alone), in_tree)
 
 
+def test_logits_have_the_same_bits_in_a_shared_pass(kernels, device):
+    module = tiny("qwen3", **SMALLEST).half().to(device)
+    model = CudaModel(ReferenceModel(module), kernels, Eager)
+    texts, trees = {2: TEXT, 0: PROMPT}, {2: TREE, 0: Tree.chain(TEXT[:10])}  # past one tile
+    together = model.runner(3, 200)
+    together.prefill(texts)
+    for row, shared in together.extend(trees).items():
+        alone = model.runner(1, 200)
+        alone.prefill({0: texts[row]})
+        assert torch.equal(shared.logits.cpu(), logits(alone, trees[row]))
+
+
 @pytest.mark.usefixtures("kernels")
 def test_they_pass_the_self_check_and_decode_as_transformers_does(device):
     model = tiny("qwen3", **SMALLEST)

@@ -9,10 +9,12 @@ import torch
 
 from specdec import SpecdecError
 from specdec.cli import main
+from specdec.core.tree import Tree
 from specdec.kernels.cuda import twins
 from specdec.runners import devices
 from specdec.runners.cuda import drafting, sampling, self_check
 from specdec.runners.cuda.graphs import Graphs
+from specdec.runners.cuda.shared import SharedWorkspace
 from specdec.runners.cuda.workspace import Workspace
 from tests.support import PROMPT, decoder, plain, tiny
 
@@ -110,6 +112,30 @@ def test_a_graph_that_replays_stale_results(how_it_runs, monkeypatch):
     capture, stuck = Graphs._capture, types.SimpleNamespace(replay=lambda: None)
     monkeypatch.setattr(Graphs, "_capture", lambda *args: (stuck, capture(*args)[1]))
     assert "CUDA graphs are left out: " in how_it_runs()
+
+
+@pytest.mark.usefixtures("old_card")
+def test_a_shared_pass_that_mixes_texts_up_is_left_out_alone(device, target, monkeypatch):
+    join = SharedWorkspace.join
+    monkeypatch.setattr(
+        SharedWorkspace, "join", lambda space, own: join(space, {1 - i: own[i] for i in own})
+    )
+    pair = decoder(target, device=device)
+    assert "(plain torch in CUDA graphs)" in str(pair)
+    assert "Shared passes are left out, so each row of a batch has its own: their" in str(pair)
+    assert not pair._pair.target.shares_passes
+    runner = pair._pair.target.runner(2, 20)
+    runner.prefill({1: PROMPT[:-1]})
+    passes = runner.extend({0: Tree.chain([1]), 1: Tree.chain(PROMPT[-1:])})
+    assert int(passes[1].logits[0].argmax()) == plain(target, PROMPT, 1)[0]
+
+
+def test_kernels_whose_last_bit_depends_on_sharing(kernels, target, device, monkeypatch):
+    monkeypatch.setattr(self_check, "_check_kernels", lambda reference: None)
+    kernels.attend = lambda *args: twins.attend(*args) * (1 + 2**-20 * (args[1].texts > 1))
+    said = str(decoder(target, device=device))
+    assert "(Triton kernels in CUDA graphs)" in said
+    assert "differ between a shared pass and a single one" in said
 
 
 @pytest.mark.parametrize(

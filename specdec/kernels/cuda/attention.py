@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .operations import BRANCH, COLUMNS, POSITION, STRAIGHT, Cache, Layout
+from .operations import BRANCH, COLUMNS, POSITION, SLOT, STRAIGHT, Cache, Layout
 
 _SPAN = 128  # positions
 _BLOCK_BYTES = 16384  # of keys, a step
@@ -20,14 +20,16 @@ _MERGED = 16  # spans, a step
 
 def attend(queries: Tensor, layout: Layout, cache: Cache, window: int) -> Tensor:
     (rows, heads, size), (kv_heads, slots, _), table = queries.shape, cache.keys.shape, layout.table
+    slots //= layout.texts
     group, spans = heads // kv_heads, triton.cdiv(min(slots, window), _SPAN)
     members, padded = (max(_SMALLEST_DOT, triton.next_power_of_2(n)) for n in (group, size))
     block = min(64, max(_SMALLEST_DOT, _BLOCK_BYTES // (padded * queries.itemsize)))
     means = queries.new_empty((spans, rows, heads, size), dtype=torch.float32)
     masses = queries.new_empty((spans, rows, heads), dtype=torch.float32)
     _attend[rows, kv_heads, spans](
-        queries, *cache, table[:, POSITION], table[:, STRAIGHT], table[:, BRANCH:], means, masses,
-        cache.keys.stride(0), window, size**-0.5, GROUP=group, MEMBERS=members,
+        queries, *cache, table[:, POSITION], table[:, SLOT], table[:, STRAIGHT], table[:, BRANCH:],
+        means, masses, cache.keys.stride(0), slots, window, size**-0.5,
+        GROUP=group, MEMBERS=members,
         SIZE=size, PADDED=padded, BLOCK=block, SPAN=_SPAN, COLUMNS=COLUMNS,
     )  # fmt: skip
     out = queries.new_empty((rows, heads * size))
@@ -38,17 +40,19 @@ def attend(queries: Tensor, layout: Layout, cache: Cache, window: int) -> Tensor
     return out
 
 
-@triton.jit(do_not_specialize=["window"])
+@triton.jit(do_not_specialize=["text_slots", "window"])
 def _attend(
     queries: tl.tensor,
     keys: tl.tensor,
     values: tl.tensor,
     positions: tl.tensor,
+    slots: tl.tensor,
     straights: tl.tensor,
     branches: tl.tensor,
     means: tl.tensor,
     masses: tl.tensor,
     head_stride: tl.tensor,
+    text_slots: tl.tensor,
     window: tl.tensor,
     scale: tl.tensor,
     GROUP: tl.constexpr,
@@ -66,6 +70,7 @@ def _attend(
     if start >= end:  # a graph is launched for a full cache
         return
     straight = tl.load(straights + row * COLUMNS).to(tl.int32)
+    text_start = tl.load(slots + row * COLUMNS).to(tl.int32) // text_slots * text_slots
     member, column = tl.arange(0, MEMBERS), tl.arange(0, PADDED)[None, :]
     head = (row * tl.num_programs(1) + kv_head) * GROUP + member
     inside = (member[:, None] < GROUP) & (column < SIZE)
@@ -78,7 +83,7 @@ def _attend(
         position = first + tl.arange(0, BLOCK)
         seen, branched = position < end, position >= straight
         listed = tl.load(branches + row * COLUMNS + position - straight, seen & branched, other=0)
-        slot = tl.where(branched, listed.to(tl.int32), position)
+        slot = text_start + tl.where(branched, listed.to(tl.int32), position)
         cached = kv_head * head_stride + slot[:, None] * SIZE + column
         readable = seen[:, None] & (column < SIZE)
         key = tl.load(keys + cached, readable, other=0)

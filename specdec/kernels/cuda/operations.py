@@ -22,10 +22,14 @@ class Layout:
 
     This is also the tree mask. A row sees its first STRAIGHT positions in the slots of the same
     numbers, and those from there to its own in the slots that BRANCH lists.
+
+    A cache may hold several texts, in equal parts. SLOT counts from the cache's start, and so tells
+    a row's part; the slots that it sees count from the start of that part.
     """
 
-    def __init__(self, table: Tensor) -> None:
+    def __init__(self, table: Tensor, texts: int = 1) -> None:
         self.table = table  # [rows, COLUMNS], int64
+        self.texts = texts
         self.masks: dict[int, Tensor] = {}  # by window: the twins' layers share them
 
     @staticmethod

@@ -45,14 +45,28 @@ def rope(
 
 
 def attend(queries: Tensor, layout: Layout, cache: Cache, window: int) -> Tensor:
+    slots = cache.keys.shape[1] // layout.texts
+    if window not in layout.masks:
+        table = layout.table
+        own_slots = table[:, SLOT, None] % slots if layout.texts > 1 else table[:, SLOT, None]
+        layout.masks[window] = _mask(table, own_slots, slots, window)
+    if layout.texts == 1:
+        return _attend(queries, cache, layout.masks[window])
+    # Every row tries every text, and keeps its own: a graph cannot know which rows are whose.
+    texts = layout.table[:, SLOT, None] // slots
+    out = queries.new_zeros(queries.shape).flatten(1)
+    for text, part in enumerate(zip(*(stored.split(slots, 1) for stored in cache), strict=True)):
+        out = torch.where(texts == text, _attend(queries, Cache(*part), layout.masks[window]), out)
+    return out
+
+
+def _attend(queries: Tensor, cache: Cache, mask: Tensor) -> Tensor:
     rows, _, size = queries.shape
     kv_heads, slots, _ = cache.keys.shape
-    if window not in layout.masks:
-        layout.masks[window] = _mask(layout.table, slots, window)
     # In float32, since scores overflow float16. [kv_heads, group * rows, head_dim]
     grouped = queries.transpose(0, 1).reshape(kv_heads, -1, size).float()
     scores = (grouped @ cache.keys.float().mT).view(-1, rows, slots)
-    weights = layout.masks[window].add(scores, alpha=size**-0.5).softmax(2)
+    weights = mask.add(scores, alpha=size**-0.5).softmax(2)
     attended = weights.view(kv_heads, -1, slots).to(queries.dtype) @ cache.values
     return attended.view(-1, rows, size).transpose(0, 1).reshape(rows, -1)
 
@@ -67,12 +81,12 @@ def _total(parts: Tensor) -> Tensor:
     return parts.sum(0) if len(parts) > 1 else parts[0]
 
 
-def _mask(table: Tensor, slots: int, window: int) -> Tensor:
+def _mask(table: Tensor, own_slots: Tensor, slots: int, window: int) -> Tensor:
     """[rows, slots]: 0 where a row sees a slot, and -inf elsewhere."""
     own, straight = table[:, POSITION, None], table[:, STRAIGHT, None]
     numbers = torch.arange(slots, device=table.device)
     seen = (numbers < straight) & (numbers > own - window)
     further = straight + torch.arange(DEEPEST, device=table.device)
     on_branch = (further <= own) & (further > own - window)
-    seen.scatter_(1, torch.where(on_branch, table[:, BRANCH:], table[:, SLOT, None]), True)
+    seen.scatter_(1, torch.where(on_branch, table[:, BRANCH:], own_slots), True)
     return seen.float().log()

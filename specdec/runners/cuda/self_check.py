@@ -60,7 +60,13 @@ def check(reference: ReferenceModel, info: ModelInfo) -> tuple[Model, ModelInfo]
     if problem:
         left_out = (*info.left_out, f"CUDA graphs are left out: {problem}.")
         info = replace(info, reason=info.reason.removesuffix(_IN_GRAPHS), left_out=left_out)
-    return CudaModel(reference, ops, Eager if problem else Graphs), info
+    graphs = Eager if problem else Graphs
+    model = CudaModel(reference, ops, graphs)
+    if problem := _attempt(lambda model: _check_sharing(model, ops, graphs), reference):
+        model.shares_passes = False
+        note = f"Shared passes are left out, so each row of a batch has its own: {problem}."
+        info = replace(info, left_out=(*info.left_out, note))
+    return model, info
 
 
 def _described(info: ModelInfo, problem: str | None) -> ModelInfo:
@@ -106,9 +112,7 @@ def _check_twins(reference: ReferenceModel) -> None:
     text, draft = _sample(model)
     expected = torch.from_numpy(_after(reference, text).extend({0: Tree.chain(draft)})[0])
     logits = _after(model, text).extend({0: Tree.chain(draft)})[0].logits.cpu()
-    # Softmax ignores a row's mean. The median, as one row of such nonsense may be ill-conditioned.
-    ours, theirs = (rows - rows.mean(1, keepdim=True) for rows in (logits, expected))
-    _require_close("its logits", ours, theirs, "transformers'", _WHOLE_MODEL, torch.median)
+    _require_alike("its logits", logits, expected, "transformers'")
     _rounds(model)
     _drafts(model)
 
@@ -118,10 +122,7 @@ def _check_kernels(reference: ReferenceModel) -> None:
     kernels = _kernels()
     compared = CudaModel(reference, cast(Operations, _Compared(kernels)), Eager)
     text, draft = _sample(compared)
-    tree = Tree.chain(draft[:1])
-    for node in range(1, _ROWS):
-        tree = tree.grow((node - 1) // 2, draft[node], "model")
-    _after(compared, text).extend({0: tree})
+    _after(compared, text).extend({0: _forking(draft)})
 
     runner = _after(CudaModel(reference, kernels, Eager), text)
     together = runner.extend({0: Tree.chain(draft)})[0].logits
@@ -138,6 +139,25 @@ def _check_graphs(reference: ReferenceModel, ops: Operations) -> None:
     _require_close("their logits", replayed, direct, "those of direct launches", _ONE_OPERATION)
     if _drafts(models[0]) != _drafts(models[1]):
         raise _Mismatch("their drafts differ from those of direct launches")
+
+
+def _check_sharing(reference: ReferenceModel, ops: Operations, graphs: type[Eager]) -> None:
+    """Two texts in one pass against each alone. Then its graph is replayed on the second only."""
+    direct = CudaModel(reference, ops, Eager)
+    text, draft = _sample(direct)
+    texts = {0: text[-3:], 1: text}
+    alone = [_after(direct, own) for own in texts.values()]
+    together = CudaModel(reference, ops, graphs).runner(len(texts), _TEXT + _ROWS)
+    together.prefill(texts)
+    for trees in ({0: _forking(draft[:3]), 1: _forking(draft[3:8])}, {1: _forking(draft[8:13])}):
+        for row, shared in together.extend(trees).items():
+            expected = alone[row].extend({0: trees[row]})[0].logits[: len(trees[row])]
+            if ops is twins:
+                _require_alike("their logits", shared.logits, expected, "those of single passes")
+            elif not torch.equal(shared.logits, expected):
+                raise _Mismatch("a token's logits differ between a shared pass and a single one")
+            alone[row].commit({0: [0, 2]})
+            together.commit({row: [0, 2]})
 
 
 def _rounds(model: CudaModel) -> Tensor:
@@ -195,6 +215,13 @@ def _outputs(name: str, result: Any, args: tuple[Any, ...]) -> list[Tensor]:
     return list(result) if name == "add_norm" else [result.sum(0) if name == "linear" else result]
 
 
+def _require_alike(what: str, ours: Tensor, theirs: Tensor, whose: str) -> None:
+    """Of a whole model's logits."""
+    # Softmax ignores a row's mean. The median, as one row of such nonsense may be ill-conditioned.
+    ours, theirs = (rows - rows.mean(1, keepdim=True) for rows in (ours, theirs))
+    _require_close(what, ours, theirs, whose, _WHOLE_MODEL, torch.median)
+
+
 def _require_close(
     what: str,
     ours: Tensor,
@@ -212,6 +239,10 @@ def _require_close(
 def _sample(model: CudaModel) -> tuple[list[int], list[int]]:
     tokens = np.random.default_rng(0).integers(model.vocab_size, size=_TEXT + _ROWS).tolist()
     return tokens[:_TEXT], tokens[_TEXT:]
+
+
+def _forking(tokens: list[int]) -> Tree:
+    return Tree(tuple(tokens), tuple((node - 1) // 2 for node in range(len(tokens))))
 
 
 def _after(model: Model, text: list[int]) -> Runner:

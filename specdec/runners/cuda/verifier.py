@@ -40,8 +40,12 @@ class DeviceVerifier:
         return follow(tree, choice)
 
     def rehearse(self, runner: CudaRunner, sampler: Sampler, drafts: int) -> None:
-        """Capture every graph that up to so many drafts will need, before the clock starts."""
-        for row, space in enumerate(runner.workspaces):
+        """Capture every graph that up to so many drafts a row need, before the clock starts."""
+        spaces = runner.workspaces
+        if runner.shared:
+            runner.shared.rehearse(len(spaces) * (drafts + 1))
+            spaces = [runner.shared]  # its graphs rule on every row
+        for row, space in enumerate(spaces):
             for nodes in range(1, drafts + 2):
                 if (key := self._key(bucket(nodes), sampler)) not in space.rehearsed:
                     tree = Tree.chain([0] * nodes)
@@ -56,6 +60,8 @@ class DeviceVerifier:
     @torch.inference_mode()
     def _queue(self, tree: Tree, checked: Pass, text: list[int], sampler: Sampler) -> Tensor:
         """[3, bucket]: each node's own token, the token that follows it, and that one's margin."""
+        if checked.workspace.texts > 1:
+            checked = _set_apart(checked)
         space, table, logits = checked
         on_device = DeviceSampler(sampler, text, space)
         luck = space.buffer("luck", (3, len(table)), torch.int64)
@@ -75,6 +81,16 @@ class DeviceVerifier:
             return (torch.stack([tokens.double(), chosen.double(), margins]),)
 
         return space.graphs.run(self._key(len(table), sampler), work)[0]
+
+
+def _set_apart(checked: Pass) -> Pass:
+    """A row's part of a shared pass, where a graph can read it. Earlier rows' nodes pad it."""
+    space, table, logits = checked
+    size = bucket(len(table))
+    own_table = space.buffer("row's table", (size, table.shape[1]), table.dtype)
+    own_logits = space.buffer("row's logits", (size, logits.shape[1]), logits.dtype)
+    own_table[: len(table)], own_logits[: len(table)] = table, logits
+    return Pass(space, own_table, own_logits)
 
 
 def _luck(tree: Tree, rows: int, length: int, seed: int) -> np.ndarray:

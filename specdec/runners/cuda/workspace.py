@@ -12,12 +12,20 @@ from .network import Network
 
 
 class Workspace:
-    def __init__(self, network: Network, ops: Operations, graphs: Eager, slots: int) -> None:
+    def __init__(
+        self,
+        network: Network,
+        ops: Operations,
+        graphs: Eager,
+        slots: int,
+        cache: Tensor | None = None,
+    ) -> None:
         self.network = network
         self.graphs = graphs
-        self.cache = network.allocate(slots)
+        self.cache = network.allocate(slots) if cache is None else cache
         self.turns = network.turns(slots)
-        self.slots = slots
+        self.slots = slots  # of one text
+        self.texts = self.cache.shape[3] // slots
         self.spare_slot = slots - 1  # for the rows that pad a pass to its bucket
         self.rehearsed: set[Hashable] = set()  # work whose graphs have been captured
         self._ops = ops
@@ -25,7 +33,8 @@ class Workspace:
 
     def logits(self, tokens: Tensor, table: Tensor) -> Tensor:
         """One pass, to be captured."""
-        hidden = self.network.read(self._ops, tokens, Layout(table), self.cache, self.turns)
+        layout = Layout(table, self.texts)
+        hidden = self.network.read(self._ops, tokens, layout, self.cache, self.turns)
         return self.network.logits(self._ops, hidden)
 
     def buffer(self, name: str, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
