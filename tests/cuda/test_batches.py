@@ -10,6 +10,8 @@ import torch
 from specdec.core.sampling import Sampler
 from specdec.core.tree import Tree
 from specdec.core.verifiers import VERIFIERS
+from specdec.drafters import shapes
+from specdec.drafters.costs import Costs
 from specdec.kernels.cuda import twins
 from specdec.runners.cuda.drafting import draw
 from specdec.runners.cuda.graphs import Graphs
@@ -17,7 +19,7 @@ from specdec.runners.cuda.runner import CudaModel
 from specdec.runners.cuda.shape import Shape
 from specdec.runners.cuda.verifier import DeviceVerifier
 from specdec.runners.reference import ReferenceModel
-from tests.support import PROMPT, TREE, logits_of, tiny
+from tests.support import PROMPT, TREE, decoder, logits_of, plain, tiny
 
 SAMPLED = {"temperature": 0.8, "top_k": 7, "top_p": 0.9, "repetition_penalty": 1.3}
 ORACLE = tiny("qwen2")  # one of its layers has a window
@@ -123,3 +125,28 @@ def test_the_next_batch_captures_nothing_and_another_size_frees_it(model, graph_
         assert cache() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("sampling", [{}, SAMPLED])
+def test_a_batch_equals_solo_runs(old_card, target, draft, graph_runs, monkeypatch, sampling):
+    monkeypatch.setattr(shapes, "_DEEPEST_TIMED", 2)
+    monkeypatch.setattr("specdec.drafters.planner._clipped", lambda ratio: 1)
+    pair = decoder(target, draft, device=old_card)
+    pair._pair._costs = pair._pair._batch_costs = Costs((1.0,) * 12, 0.02)
+    prompts, settings = (
+        [PROMPT, [4], PROMPT * 3, [8, 9], [1] * 5],
+        {"max_new_tokens": 8, **sampling},
+    )
+    solo = [
+        pair.generate(prompt, method="baseline", seed=seed, **settings).token_ids
+        for seed, prompt in enumerate(prompts)
+    ]
+    assert sampling or solo == [plain(target, prompt, 8) for prompt in prompts]
+    for how in ({"method": "baseline"}, {"method": "chain", "gamma": 2}, {"method": "auto"}):
+        results = pair.generate_batch(prompts, batch_size=3, seed=0, **how, **settings)
+        assert [result.token_ids for result in results] == solo
+        assert any(r.stats.accepted for r in results) == (how["method"] != "baseline")
+    graph_runs.clear()
+    pair.generate_batch(prompts, batch_size=3, method="baseline", **settings)
+    assert [captured for key, captured in graph_runs if key[0] == "pass"] == [False] * 2 * 8
+    assert not any(captured for _, captured in graph_runs)

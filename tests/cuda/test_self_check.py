@@ -122,7 +122,7 @@ def test_a_shared_pass_that_mixes_texts_up_is_left_out_alone(device, target, mon
     )
     pair = decoder(target, device=device)
     assert "(plain torch in CUDA graphs)" in str(pair)
-    assert "Shared passes are left out, so each row of a batch has its own: their" in str(pair)
+    assert "shared passes are left out: their" in str(pair)
     assert not pair._pair.target.shares_passes
     runner = pair._pair.target.runner(2, 20)
     runner.prefill({1: PROMPT[:-1]})

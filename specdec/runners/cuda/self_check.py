@@ -64,7 +64,7 @@ def check(reference: ReferenceModel, info: ModelInfo) -> tuple[Model, ModelInfo]
     model = CudaModel(reference, ops, graphs)
     if problem := _attempt(lambda model: _check_sharing(model, ops, graphs), reference):
         model.shares_passes = False
-        note = f"Shared passes are left out, so each row of a batch has its own: {problem}."
+        note = f"A batch's shared passes are left out: {problem}."
         info = replace(info, left_out=(*info.left_out, note))
     return model, info
 
