@@ -208,4 +208,4 @@ decoder = specdec.Decoder.load(*{folders!r}, device="cpu")
 print(decoder, len(decoder.generate("Hello", max_new_tokens=7).token_ids))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stdout.endswith("reference runner (Numba is not installed) 7\n"), done.stderr
+    assert done.stdout.endswith("(Numba is not installed)\nThe tokenizers match. 7\n"), done.stderr

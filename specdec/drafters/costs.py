@@ -8,6 +8,7 @@ import numpy as np
 from ..core.interfaces import Runner
 from ..core.tree import Tree
 from ..events import Report
+from ..runners.cuda.runner import CudaModel
 from ..runners.model import Model
 
 MOST_NODES = 31  # drafts of one text in one pass
@@ -57,7 +58,8 @@ class Costs:
             return Costs(self.target_pass)
         runner, run = draft.runner(1, _CAUGHT_UP), min(_CAUGHT_UP, draft.context)
         one, many = (_least_time(runner, Tree.chain([0] * rows)) for rows in (1, run))
-        return Costs(self.target_pass, one, max(0.0, many - one) / run, draft.shares_passes)
+        shared = draft.shares_passes and not isinstance(draft, CudaModel)  # a graph drafts one text
+        return Costs(self.target_pass, one, max(0.0, many - one) / run, shared)
 
     def widened(self, target: Model, report: Report) -> "Costs":
         """With a batch's wider passes, for as long as their rows come at a discount."""
