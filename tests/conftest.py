@@ -14,10 +14,13 @@ import torch
 if not torch.cuda.is_available():  # read as Triton is imported, which transformers may do
     os.environ["TRITON_INTERPRET"] = "1"
 
+import tokenizers
 import transformers
 from hypothesis import settings
 
 from tests.support import GPT2, blurred, tiny
+
+TEXT = "In 1969 the parrot 🦜 said: 日本語!\n\n  def f(x):\n\treturn x's speculative  value"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -69,3 +72,29 @@ def folders(tmp_path_factory, gpt2_tokenizer):
         part.save_pretrained(root / name)
         gpt2_tokenizer.save_pretrained(root / name)
     return str(root / "target"), str(root / "draft")
+
+
+@pytest.fixture(scope="session")
+def pieces():
+    """A tokenizer of SentencePiece's kind, which puts a space before every text."""
+    built = tokenizers.SentencePieceBPETokenizer()
+    built.train_from_iterator([TEXT] * 2, 70, special_tokens=["<unk>", "<s>"], show_progress=False)
+    built.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", None, [("<s>", 1)])
+    backend = tokenizers.Tokenizer.from_str(built.to_str())
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<s>")
+
+
+@pytest.fixture(scope="session")
+def strangers(tmp_path_factory, pieces):
+    """Tiny models whose tokenizers, and tables, have little in common."""
+    built = tokenizers.ByteLevelBPETokenizer()
+    built.train_from_iterator([TEXT.upper()] * 2, 280, show_progress=False)
+    backend = tokenizers.Tokenizer.from_str(built.to_str())
+    both = pieces, transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
+    made = []
+    for tokenizer, size in zip(both, (len(pieces) + 9, 270), strict=True):
+        model, folder = tiny(vocab_size=size), tmp_path_factory.mktemp("stranger")
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        made.append((model, folder))
+    return made

@@ -26,6 +26,8 @@ _COMMON, _OWN, _OWN_MEMORY = 0.3, 0.06, 0.98
 # up to so many plain passes, and this share of all time. Up to the next share, its catching up on
 # one text is paid too.
 _MOST_CREDIT, _TRIAL_SHARE, _CATCH_UP_SHARE = 2.0, 0.008, 0.025
+_GOOD_GUESS = 0.8
+_BATCH_MARKUP = 1.15  # on prices: a text that gets ahead of the others saves less than its share
 _USEFUL_ROUNDS = 0.25  # for each token that a text may still have: these repay its catching up
 
 
@@ -93,6 +95,7 @@ class Planner:
         self._round = _Round(list(rows.values()))
         passes = self._passes[len(rows) - 1 :]
         speed = max(1.0, self._tokens / self._plain_passes) * len(rows) / passes[0]
+        speed *= _BATCH_MARKUP if len(rows) > 1 else 1
         self._pass_prices: list[float] = (speed * passes).tolist()
         self._step_price = speed * self._step
         self._row_price = speed * self._scope.costs.draft_token
@@ -137,10 +140,16 @@ class Planner:
         """This round's share. One token behind is usual, and part of a step's price."""
         return max(0, behind - 1) * self._row_price / max(1.0, _USEFUL_ROUNDS * remaining)
 
-    def takes_trial(self, behind: int) -> bool:
+    def takes_trial(self, behind: int, remaining: int) -> bool:
         """Whether to spend a step, after so many tokens, on a model that does not seem to pay."""
         self._round.behind = max(self._round.behind, behind)
-        return not self._scope.optional or self._credit >= self._first_step(behind)
+        if not self._scope.optional:
+            return True
+        if self._scope.places > 1:  # where even a good model would not pay, that is not the doubt
+            hoped, _ = self.best([_GOOD_GUESS], steps=1)
+            if hoped - self.catch_up_price(behind, remaining) <= self.best([])[0]:
+                return False
+        return self._credit >= self._first_step(behind)
 
     def _observe(self, last: Sequence[Step]) -> None:
         size = len(last) - 1 + self._round.drafts

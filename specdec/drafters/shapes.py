@@ -95,7 +95,7 @@ class PlannedShape:
         options = [option(shape) for shape in self.shapes[:reach]]
         best, without = max(options, key=lambda option: option[0], default=None), option(None)
         to_beat = without[0] + planner.catch_up_price(behind, row.remaining)
-        if best is None or (best[0] <= to_beat and not planner.takes_trial(behind)):
+        if best is None or (best[0] <= to_beat and not planner.takes_trial(behind, row.remaining)):
             best = without
         _, size, shape = best
         self._drawn[i] = len(shape.nodes) - 1 if shape else 0

@@ -92,7 +92,8 @@ class TreeDrafter:
             return list(dict.fromkeys(roots + chosen))
         if roots and not chosen:
             nearest = min(roots, key=lambda each: growers[each.place].behind)
-            return [nearest] if self._planner.takes_trial(growers[nearest.place].behind) else []
+            own = growers[nearest.place]
+            return [nearest] if self._planner.takes_trial(own.behind, own.remaining) else []
         return chosen
 
     def _worth_reading(self, unread: list[_Unread], taken: int) -> list[_Unread]:

@@ -80,6 +80,14 @@ def test_the_draft_model_catches_up_after_rounds_without_it(costed, target, monk
     assert [len(next(steps).token_ids) > 2 for _ in range(4)] == [True] * 4
 
 
+def test_a_draft_with_another_tokenizer_is_read_from_the_device(costed, strangers):
+    (model, target), (_, draft) = strangers
+    prompts, pair = [[5], list(range(2, 30)), [9, 8]], costed(target, draft)
+    results = pair.generate_batch(prompts, batch_size=2, method="tree", gamma=2, max_new_tokens=8)
+    assert [result.token_ids for result in results] == [plain(model, p, 8) for p in prompts]
+    assert all(result.stats.drafted for result in results)
+
+
 def test_a_useless_draft_is_left_alone(costed):
     model = tiny(vocab_size=3000)
     result = costed(model, always_wrong(model)).generate(PROMPT, max_new_tokens=40)

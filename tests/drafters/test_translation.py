@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import tokenizers
 import transformers
 from scipy import stats
 
@@ -10,38 +9,10 @@ from specdec.drafters.translation import Translation
 from specdec.runners.fused import FusedRunner
 from tests.support import DISTILGPT2, GPT2, SMOL, decoder, logits_of, plain, processed, tiny
 
-TEXT = "In 1969 the parrot 🦜 said: 日本語!\n\n  def f(x):\n\treturn x's speculative  value"
-
 
 @pytest.fixture(scope="module")
 def smol_tokenizer():
     return transformers.AutoTokenizer.from_pretrained(SMOL)
-
-
-@pytest.fixture(scope="module")
-def pieces():
-    """A tokenizer of SentencePiece's kind, which puts a space before every text."""
-    built = tokenizers.SentencePieceBPETokenizer()
-    built.train_from_iterator([TEXT] * 2, 70, special_tokens=["<unk>", "<s>"], show_progress=False)
-    built.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", None, [("<s>", 1)])
-    backend = tokenizers.Tokenizer.from_str(built.to_str())
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<s>")
-
-
-@pytest.fixture(scope="module")
-def strangers(tmp_path_factory, pieces):
-    """Tiny models whose tokenizers, and tables, have little in common."""
-    built = tokenizers.ByteLevelBPETokenizer()
-    built.train_from_iterator([TEXT.upper()] * 2, 280, show_progress=False)
-    backend = tokenizers.Tokenizer.from_str(built.to_str())
-    both = pieces, transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
-    made = []
-    for tokenizer, size in zip(both, (len(pieces) + 9, 270), strict=True):
-        model, folder = tiny(vocab_size=size), tmp_path_factory.mktemp("stranger")
-        model.save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
-        made.append((model, folder))
-    return made
 
 
 def test_distilgpt2_drafts_for_smollm2():
