@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-gpu lint browser
+.PHONY: run test test-slow test-gpu lint browser
 
 run: $(VENV)/.installed
 	$(BIN)/python app.py $(ARGS)
 
 test: $(VENV)/.installed-dev browser
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m pytest -m "not slow" -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-slow: $(VENV)/.installed-dev browser
+	$(BIN)/python -m pytest -m slow $(ARGS)
 
 # With the machine's own Python: it installs nothing, and needs no network.
 test-gpu: export HF_HUB_OFFLINE = 1
