@@ -21,6 +21,7 @@ from ..prompts import require_content
 from ..redaction import hide_secrets, redact_output
 from ..ui import standalone
 from . import diagnosis, terminal
+from .advise import advise
 from .flags import Flags, with_flags
 
 commands = typer.Typer(
@@ -175,6 +176,9 @@ def bench(
         raise typer.Exit(130)
     if result["cut_short"]:
         raise SpecdecError(result["cut_short"])
+
+
+commands.command()(advise)
 
 
 @commands.command()

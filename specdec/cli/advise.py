@@ -1,0 +1,133 @@
+"""`specdec advise`: its flags, and the advice in a terminal."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+from ..analysis.prompt_sets import read_prompts
+from ..errors import SpecdecError
+from . import plot, terminal
+from .flags import Flags, with_flags
+
+Line = tuple[str, str]  # with its style
+
+
+@with_flags
+def advise(
+    flags: Flags,
+    draft: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="A,B",
+            help="Candidates, as hub ids or folders. Left out: the pair's own, or suggestions.",
+        ),
+    ] = None,
+    prompts: Annotated[
+        Path | None, typer.Option(help="JSON lines (.jsonl), or text with a prompt a line.")
+    ] = None,
+    seconds: Annotated[
+        float | None,
+        typer.Option(
+            help="The most time for measuring with one draft; about two minutes if unset."
+        ),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Write one JSON value to stdout.")
+    ] = False,
+) -> None:
+    """Say whether speculation pays, and with which draft, method and gamma."""
+    if flags.settings.method != "auto" or flags.settings.gamma != "auto":
+        raise SpecdecError("advise finds the method and gamma. Leave them out, or use bench.")
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise SpecdecError(f"seconds cannot be {seconds:g}. Give a number above 0.")
+    drafts, tasks = _names(draft or ()), read_prompts(prompts)
+    from ..analysis import advisor
+
+    with terminal.progress() as report:
+        catalogue, name = flags.catalogue()
+        models, settings = catalogue.get(name), flags.settings
+        advice = advisor.advise(
+            models, drafts, tasks, settings, report, seconds=seconds, catalogue=flags.pairs()
+        )
+    if as_json:
+        print(json.dumps(advice))
+    else:
+        _show(advice)
+
+
+def _names(values: Iterable[str]) -> list[str]:
+    """A folder's name may hold a comma."""
+    names = []
+    for value in values:
+        is_folder = os.path.isdir(os.path.expanduser(value))
+        names += [value] if is_folder else [part.strip() for part in value.split(",")]
+    if not all(names):
+        raise SpecdecError("A draft's name is empty. Give hub ids or folders, as in --draft A,B.")
+    return names
+
+
+def _show(advice: dict[str, Any]) -> None:
+    """The verdict comes last, where the terminal stops."""
+    terminal.show((line, "") for line in advice["models"])
+    tried = [row for row in advice["ranking"] if not row["problem"]]
+    terminal.show([("\nSpeed-up against gamma", "bold")])
+    Console(soft_wrap=True).print(plot.speedups(tried))
+    terminal.show(plot.legend(tried))
+    terminal.show(_ranking(advice["ranking"], tried))
+    terminal.show(_by_task(advice["tasks"]))
+    terminal.show(_memory(tried))
+    for title, key in (("transformers", "transformers"), ("vLLM", "vllm")):
+        terminal.show([(f"\nSettings for {title}", "bold"), (advice["serving"][key], "")])
+    terminal.show([("", ""), *((note, "dim") for note in advice["notes"])])
+    terminal.show([(f"\n{advice['verdict']}", "bold green" if advice["pays"] else "bold yellow")])
+
+
+def _ranking(ranking: Sequence[dict[str, Any]], tried: Sequence[dict[str, Any]]) -> Iterator[Line]:
+    rows = [
+        (
+            *_choice(row),
+            f"{row['best_fixed']['gamma']}: {row['best_fixed']['predicted_speedup']:.2f}×",
+            f"{row['alpha']:.2f}",
+            f"{row['step_cost']:.2f}",
+            row["draft"],
+        )
+        for row in tried
+    ]
+    headings = "speed-up", "method", "gamma", "best fixed", "α", "step", "draft"
+    yield from _table("Ranking", headings, rows)
+    for row in ranking:
+        if row["problem"]:
+            yield f"{row['draft']} was not tried. {row['problem']}", "yellow"
+        elif row["tokenizers"]:
+            yield f"{row['draft']}: {row['tokenizers']}", "dim"
+
+
+def _by_task(tasks: dict[str, dict[str, Any]]) -> Iterator[Line]:
+    rows = [(task, *_choice(best), best["draft"] or "none") for task, best in tasks.items()]
+    return _table("Best by task", ("task", "speed-up", "method", "gamma", "draft"), rows)
+
+
+def _memory(tried: Sequence[dict[str, Any]]) -> Iterator[Line]:
+    sizes = "weight_bytes", "cache_bytes"
+    rows = [(*(f"{r['memory'][size] / 1e6:,.1f} MB" for size in sizes), r["draft"]) for r in tried]
+    title = f"Memory added, for a text of {tried[0]['memory']['cache_tokens']:,} tokens"
+    return _table(title, ("weights", "cache", "draft"), rows)
+
+
+def _choice(choice: dict[str, Any]) -> tuple[str, str, str]:
+    gamma = choice["gamma"] if choice["draft"] else ""
+    return f"{choice['predicted_speedup']:.2f}×", choice["method"], str(gamma)
+
+
+def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[Line]:
+    """Names come last and are never folded, so that they can be copied."""
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    yield f"\n{title}", "bold"
+    for row in (headings, *rows):
+        yield "  ".join(map(str.ljust, row, widths)).rstrip(), "dim" if row is headings else ""
