@@ -91,8 +91,6 @@ class _Advisor:
         except SpecdecError as error:
             self._report(f"Leaving out {name}", None)  # raises again, if that was a cancellation
             return Rating(name, str(error))
-        finally:
-            gc.collect()  # before the next draft's weights come
 
     def rate_lookup(self) -> Rating:
         return self._rate(LOOKUP, replace(self._loaded, draft=None), Method(LOOKUP), _FOR_LOOKUP)
@@ -125,6 +123,8 @@ class _Advisor:
     def _with_draft(self, name: str) -> LoadedPair:
         if self._loaded.draft and name == self._models.draft:
             return self._loaded
+        if self._written:
+            gc.collect()  # the last draft's weights, which hooks may hold in a cycle
         return self._loaded.with_draft(name, self._models, self._report)
 
     def _rate(
@@ -162,7 +162,7 @@ class _Advisor:
             "vllm": serving.for_vllm(models, rating, int(gamma)),
         }
         warning = "# No fixed gamma paid on this machine. This came closest; measure before use.\n"
-        return {name: warning * (speedup < WORTHWHILE) + text for name, text in texts.items()}
+        return texts if speedup >= WORTHWHILE else {k: warning + text for k, text in texts.items()}
 
     def _notes(self, findings: Findings, sample: Sample, used: dict[str, int]) -> Iterator[str]:
         yield (
