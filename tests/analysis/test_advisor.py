@@ -26,7 +26,7 @@ from specdec.request import Request
 from specdec.runners.fused import FusedModel, FusedRunner
 from specdec.settings import Settings
 from specdec.theory import speedup
-from tests.support import always_wrong, blurred, plain, tiny
+from tests.support import DISTILGPT2, SMOL, always_wrong, blurred, plain, tiny
 
 CLIFF = np.interp(range(200), [1, 6, 7, 199], [0.1, 0.11, 0.17, 4.0])  # seconds, by rows
 TASKS = [Task("one", "w1 w2 w3 w4"), Task("two", "w9 w8"), Task("one", "w50 w60 w7")]
@@ -236,10 +236,10 @@ def test_a_target_alone_gets_suggestions_but_no_large_download(
     assert problems == dict.fromkeys([saved["good"], saved["small"], "lookup"])
 
 
-@pytest.mark.parametrize("name", ["target", "foreign", "lookup"])
+@pytest.mark.parametrize("name", ["target", "lookup"])
 def test_the_transformers_script_runs_and_drafts_gamma_tokens(saved, target, name, tmp_path):
     odd = shutil.copytree(saved["target"], tmp_path / 'it\'s "a"\n$(model)')
-    rating = Rating(saved.get(name, name), same_size=name != "foreign")
+    rating = Rating(saved.get(name, name))
     settings = Settings(max_new_tokens=30)
     script = serving.for_transformers(Pair(target=str(odd)), rating, 3, settings, templated=False)
     names, rows = {}, []
@@ -252,6 +252,13 @@ def test_the_transformers_script_runs_and_drafts_gamma_tokens(saved, target, nam
         exec(script, names)
     assert names["output"][0, 2:].tolist() == plain(target, [0, 0], 30)
     assert max(rows[1:]) == 3 + 1
+
+
+def test_the_transformers_script_runs_with_different_tokenizers():
+    rating, names = Rating(DISTILGPT2, translated=True, same_size=False), {}
+    settings = Settings(max_new_tokens=3)
+    exec(serving.for_transformers(Pair(target=SMOL), rating, 2, settings, False), names)
+    assert names["output"].shape[1] >= names["inputs"].input_ids.shape[1] + 3
 
 
 def test_the_transformers_script_samples_through_the_chat_template(saved, tmp_path):
