@@ -4,7 +4,6 @@ import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +12,7 @@ from rich.console import Console
 from ..analysis.prompt_sets import read_prompts
 from ..errors import SpecdecError
 from . import plot, terminal
-from .flags import Flags, with_flags
+from .flags import AsJson, Flags, PromptFile, with_flags
 
 Line = tuple[str, str]  # with its style
 
@@ -28,18 +27,14 @@ def advise(
             help="Candidates, as hub ids or folders. Left out: the pair's own, or suggestions.",
         ),
     ] = None,
-    prompts: Annotated[
-        Path | None, typer.Option(help="JSON lines (.jsonl), or text with a prompt a line.")
-    ] = None,
+    prompts: PromptFile = None,
     seconds: Annotated[
         float | None,
         typer.Option(
             help="The most time for measuring with one draft; about two minutes if unset."
         ),
     ] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Write one JSON value to stdout.")
-    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Say whether speculation pays, and with which draft, method and gamma."""
     if flags.settings.method != "auto" or flags.settings.gamma != "auto":

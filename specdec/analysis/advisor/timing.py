@@ -1,5 +1,6 @@
 """Real runs, beside enough plain passes to know what one costs at that very moment."""
 
+import functools
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class Timed:
     steps: Sequence[Step]
     plain_seconds: float  # of a round without drafts
 
-    @property
+    @functools.cached_property
     def tokens(self) -> list[int]:
         return [token for step in self.steps for token in step.token_ids]
 
