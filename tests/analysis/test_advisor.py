@@ -298,7 +298,7 @@ def test_the_plot_puts_each_mark_at_its_gamma_and_speedup():
 
 def command(capsys, *arguments):
     with pytest.raises(SystemExit) as stopped:
-        main(["advise", "--device", "cpu", *map(str, arguments)])
+        main(["advise", "--device", "cpu", "--draft-quantize", "none", *map(str, arguments)])
     return stopped.value.code, *capsys.readouterr()
 
 
