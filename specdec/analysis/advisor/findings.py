@@ -92,7 +92,7 @@ class Findings:
         if fixed:
             speedups = {method: s for method, s in speedups.items() if method.gamma != "auto"}
         # Auto also looks up. If that is all its gain, the draft model is not worth its memory.
-        lookup = max(self._speedups(self.ratings[LOOKUP], task).values(), default=0.0)
+        lookup = max([1.0, *self._speedups(self.ratings[LOOKUP], task).values()])
         if AUTO in speedups and len(speedups) > 1 and speedups[AUTO] < WORTHWHILE * lookup:
             del speedups[AUTO]
         if not speedups:
