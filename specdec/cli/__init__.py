@@ -17,6 +17,7 @@ from ..files import write_text
 from ..redaction import hide_secrets, redact_output
 from ..ui import standalone
 from . import diagnosis, terminal
+from .advise import advise
 from .flags import AsJson, BatchSize, Flags, PromptFile, with_flags
 from .generate import generate
 
@@ -139,6 +140,9 @@ def bench(
         raise typer.Exit(130)
     if result["cut_short"]:
         raise SpecdecError(result["cut_short"])
+
+
+commands.command()(advise)
 
 
 @commands.command()
