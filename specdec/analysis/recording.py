@@ -3,11 +3,11 @@
 They do not borrow from events.py, since a stored file must outlive any change there.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer
 
 from ..errors import SpecdecError
 from ..files import read_text
@@ -99,6 +99,11 @@ class _Model(_Part):
     cache_tokens: Count
     caches: Count
     renumbered: Count
+    tokenizers: str = ""  # a draft's: what comparing them found. Early files lack it.
+
+    @model_serializer(mode="wrap")
+    def _as_it_was_read(self, dump: Callable[["_Model"], dict[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
 class _Method(_Part):

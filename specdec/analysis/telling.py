@@ -65,7 +65,10 @@ def _end(race: Race) -> Event:
 
 
 def models(loaded: LoadedPair, tokens: int) -> list[dict[str, Any]]:
-    renumbered = loaded.draft.vocabulary.renumbered if loaded.draft else 0
+    compared = {}
+    if loaded.draft:
+        vocabulary = loaded.draft.vocabulary
+        compared = {"renumbered": vocabulary.renumbered, "tokenizers": vocabulary.finding}
     return [
         asdict(model.info)
         | {
@@ -75,8 +78,8 @@ def models(loaded: LoadedPair, tokens: int) -> list[dict[str, Any]]:
             "cache_bytes": model.cache_bytes,
             "cache_tokens": tokens,
             "caches": _CACHES[model.role],
-            "renumbered": renumbered if model.role == "Draft" else 0,
         }
+        | (compared if model.role == "Draft" else {"renumbered": 0})
         for model in loaded.footprints(tokens)
     ]
 

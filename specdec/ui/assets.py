@@ -6,7 +6,15 @@ from pathlib import Path
 from ..files import shipped
 
 STATIC = Path(__file__).parent / "static"
-STYLES = "stage.css", "tokens.css", "toolbar.css", "inspector.css", "panels.css", "presenter.css"
+STYLES = (
+    "stage.css",
+    "tokens.css",
+    "toolbar.css",
+    "inspector.css",
+    "panels.css",
+    "advisor.css",
+    "presenter.css",
+)
 RECORDINGS = {"code": "Code", "prose": "Prose", "loss": "A pair that loses"}
 
 

@@ -11,6 +11,7 @@ from ..pairs import Catalogue, Pair
 from ..settings import Checked, LoadOptions, Settings, Slider
 from .limits import Limits
 from .method_control import link_method, method_control
+from .pair_control import OWN, pair_fields, take_pair
 from .scenes import Scene
 
 _CONTINUATION = Task("continuation", "The best way to learn a new language is")
@@ -39,7 +40,7 @@ def _typed(settings: Settings) -> dict[str, str]:
 class Controls:
     """Make it inside a Blocks. Fields are named as the settings are.
 
-    With `limits` there are no fields for how a pair is loaded, so no request can change that.
+    With `limits` there are no fields for what is loaded or how, so no request can change that.
     """
 
     def __init__(
@@ -48,8 +49,8 @@ class Controls:
         self._limits = limits
         self._catalogue = catalogue
         self._settings = settings
-        self._fields: dict[str, Any] = {}
-        self._add_prompt(first)
+        self._fields = pair_fields(catalogue, first, public=limits is not None)
+        self._add_prompt()
         with gr.Row(elem_id="actions"):
             self.run = gr.Button("Run", variant="primary", elem_id="run", min_width=0, scale=2)
             self.stop = gr.Button("Stop", elem_id="stop", min_width=0, scale=1)
@@ -69,7 +70,7 @@ class Controls:
         """The values of `inputs` as the browser sent them, checked here and not by Gradio."""
         values = dict(zip(self._fields, raw, strict=True))
         options = {name: values.pop(name, None) for name in _LOAD_CHOICES}
-        pair = self._catalogue.get(str(values.pop("pair")))
+        pair = take_pair(values, self._catalogue)
         pair = pair.changed({name: value for name, value in options.items() if value})
         prompt = values.pop("prompt") or ""
         # With a number, method auto would be a fixed chain under another name.
@@ -93,11 +94,21 @@ class Controls:
         }
         return [values.get(name) for name in self._fields]
 
-    def _add_prompt(self, first: str) -> None:
-        pairs = [(pair.label or name, name) for name, pair in self._catalogue.pairs.items()]
-        self._fields["pair"] = gr.Dropdown(
-            pairs, value=first, label="Model pair", filterable=False, elem_id="pair"
-        )
+    def applying(self, raw: tuple[Any, ...], best: dict[str, Any]) -> list[Any] | None:
+        """As `showing`, for the advisor's choice when it was asked with the values `raw`."""
+        if best["method"] == "baseline":
+            return None
+        asked, (pair, *_) = dict(zip(self._fields, raw, strict=True)), self.read(raw)
+        values = {name: asked[name] for name in ("pair", "target", "draft", *_LOAD_CHOICES)}
+        if best["draft"] not in ("lookup", pair.draft):
+            options = pair.model_dump(include=set(_LOAD_CHOICES), exclude_defaults=True)
+            values |= options | {"pair": OWN, "target": pair.target, "draft": best["draft"]}
+        automatic = best["gamma"] == "auto"
+        values["method"] = "lookup" if best["draft"] == "lookup" else best["method"]
+        values |= {"gamma": None if automatic else best["gamma"], "auto_gamma": automatic}
+        return [values.get(name) for name in self._fields]
+
+    def _add_prompt(self) -> None:
         examples = [*first_of_each(read_prompts(), 1), _CONTINUATION]
         prompt = self._fields["prompt"] = gr.Textbox(
             examples[0].prompt, label="Prompt", lines=3, max_lines=3, elem_id="prompt"

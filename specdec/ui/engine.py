@@ -13,7 +13,9 @@ from ..loaded_pair import LoadedPair
 from ..pairs import Pair
 from ..request import Request
 from ..settings import Settings
+from .consultation import Consultation
 from .limits import Limits
+from .vetting import vet
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,14 @@ class LocalEngine:
         loaded.costs(report)
         yield ready(loaded)
 
-    def race(self, order: Order, report: Report) -> Events:
+    def race(self, order: Order | Consultation, report: Report) -> Events:
         yield from order.events(self._load(order.pair, report), report)
 
     def _load(self, pair: Pair, report: Report) -> LoadedPair:
-        if self._loaded is None or self._loaded[0] != pair:
+        if self._loaded and self._loaded[0] != pair:
+            vet(pair, self._loaded[1], report)
             self._loaded = None
+        if self._loaded is None:
             gc.collect()  # torch modules hold cycles
             self._loaded = pair, pair.load(report)
         return self._loaded[1]

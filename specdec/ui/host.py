@@ -16,7 +16,8 @@ from ..pairs import Pair
 from ..prompts import require_content
 from ..redaction import Redact
 from ..settings import Settings
-from .engine import Engine, Order, failure
+from .consultation import Consultation
+from .engine import Engine, LocalEngine, Order, failure
 from .job import Cancelled, Job
 from .limits import Limits
 
@@ -54,22 +55,26 @@ class Host:
         """Queue a race in place of the visitor's earlier one, or refuse it at once."""
         self.leave(visitor)
         require_content(prompt)
-        self._races = [(owner, job) for owner, job in self._races if not job.over]
         if self.limits:
             self.limits.check_prompt(characters=len(prompt))
             self.limits.check_settings(settings)
-            if sum(not job.started for _, job in self._races) >= self.limits.waiting:
+            if sum(not (job.started or job.over) for _, job in self._races) >= self.limits.waiting:
                 raise SpecdecError(
                     f"The server is busy: {self.limits.waiting} races are already waiting. "
                     "Try again in a minute."
                 )
-        if self._preload and self._preload[0] != pair:
-            self._cancel_preload()
         order = Order(pair, prompt, settings, self.limits, exactness)
-        job = self._submit(functools.partial(self._engine.race, order))
-        self._races.append((visitor, job))
-        self._has_raced = True
-        return job
+        return self._queue(visitor, pair, functools.partial(self._engine.race, order))
+
+    def advise(self, visitor: str, asked: Consultation) -> Job:
+        """It takes a race's place in the queue."""
+        if self.limits or not isinstance(self._engine, LocalEngine):
+            raise SpecdecError(
+                "The advisor takes minutes, so a public server does not offer it. Run specdec app "
+                "or specdec advise on your own machine."
+            )
+        self.leave(visitor)
+        return self._queue(visitor, asked.pair, functools.partial(self._engine.race, asked))
 
     def refusal(self, error: SpecdecError) -> Job:
         """A job that has failed without waiting its turn."""
@@ -126,6 +131,14 @@ class Host:
         place = 1 + sum(not other.started for other in ahead)
         activity = f"Waiting for another race: you are number {place} in the queue"
         return {"activity": activity, "done": None}
+
+    def _queue(self, visitor: str, pair: Pair, work: Callable[[Report], Events]) -> Job:
+        if self._preload and self._preload[0] != pair:
+            self._cancel_preload()
+        job = self._submit(work)
+        self._races = [*(race for race in self._races if not race[1].over), (visitor, job)]
+        self._has_raced = True
+        return job
 
     def _submit(self, work: Callable[[Report], Events]) -> Job:
         job = Job(self._redact)

@@ -7,6 +7,9 @@ from ..analysis.telling import Event
 from ..files import inert_json
 from ..redaction import Redact
 
+# Only these quote the host. A model's text is the visitor's own, and must stay exact.
+_QUOTING = "message", "models", "advice"
+
 
 class Cancelled(BaseException):
     """Unwinds the inference thread. Like KeyboardInterrupt, it passes every `except Exception`."""
@@ -39,8 +42,7 @@ class Job:
 
     def record(self, event: Event) -> None:
         self.status = None
-        # Only these quote the host. A model's text is the visitor's own, and must stay exact.
-        quoting = {key: self._redacted(event[key]) for key in ("message", "models") if key in event}
+        quoting = {key: self._redacted(event[key]) for key in _QUOTING if key in event}
         # Gradio warns of "<script" in any value, though ours is never parsed as HTML.
         self._lines.append(inert_json(event | quoting) + "\n")
 

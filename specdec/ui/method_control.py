@@ -1,12 +1,14 @@
 """The Method control, and how it and the controls that it depends on keep each other true."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import gradio as gr
 
 from ..pairs import Catalogue, Pair
 from ..settings import Settings
+from .pair_control import OWN
 
 _LABELS = {"chain": "chain", "tree": "tree", "lookup": "lookup", "auto": "auto: fastest"}
 
@@ -29,15 +31,20 @@ def _first_method(settings: Settings, pair: Pair) -> str:
 def link_method(fields: dict[str, Any], catalogue: Catalogue) -> None:
     """In the browser: method auto always has gamma auto, and a pair with no draft has lookup."""
     method, pair, gamma, auto = (fields[name] for name in ("method", "pair", "gamma", "auto_gamma"))
+    draft = fields.get("draft")  # not in public mode
+    state = [method, auto, pair, *filter(None, [draft])]
     draftless = json.dumps([name for name, entry in catalogue.pairs.items() if not entry.draft])
-    simplest = f"({draftless}.includes(pair) ? 'lookup' : 'chain')"
+    lacks_draft = f"(pair === {json.dumps(OWN)} ? !draft?.trim() : {draftless}.includes(pair))"
+    simplest = f"({lacks_draft} ? 'lookup' : 'chain')"
     fixed = f"(method === 'auto' ? {simplest} : method)"
+    possible = f"(['chain', 'tree'].includes(method) && {lacks_draft} ? 'lookup' : method)"
 
-    method.input(None, [method, auto], auto, js="(method, auto) => auto || method === 'auto'")
-    gamma.input(None, [method, pair], [method, auto], js=f"(method, pair) => [{fixed}, false]")
-    unticked = f"(method, pair, auto) => auto ? method : {fixed}"
-    auto.input(None, [method, pair, auto], method, js=unticked)
-    stranded = f"['chain', 'tree'].includes(method) && {draftless}.includes(pair)"
-    pair.change(
-        None, [method, pair], method, js=f"(method, pair) => {stranded} ? 'lookup' : method"
-    )
+    def link(event: Callable[..., Any], outputs: Any, value: str) -> None:
+        event(None, state, outputs, js=f"(method, auto, pair, draft) => {value}")
+
+    link(method.input, auto, "auto || method === 'auto'")
+    link(gamma.input, [method, auto], f"[{fixed}, false]")
+    link(auto.input, method, f"auto ? method : {fixed}")
+    link(pair.change, method, possible)
+    if draft:  # Who types a draft means it to be used, and lookup would not.
+        link(draft.input, method, f"method === 'lookup' ? {simplest} : {possible}")

@@ -1,5 +1,6 @@
 """The page: controls, the stage that the browser draws, and the events between them."""
 
+import functools
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -9,8 +10,10 @@ from ..errors import SpecdecError
 from ..pairs import Catalogue
 from ..settings import Settings
 from . import assets
+from .consultation import Consultation
 from .controls import Controls
 from .host import Host, Update
+from .job import Job
 from .scenes import Talk
 from .standalone import file_format
 
@@ -25,11 +28,19 @@ def build(
         async for update in host.follow_preload():
             yield update | {"racing": False}
 
-    def runner(exactness: bool) -> Callable[..., AsyncIterator[Update]]:
+    def start_race(visitor: str, *values: Any, exactness: bool = False) -> Job:
+        return host.race(visitor, *controls.read(values), exactness)
+
+    def start_advice(visitor: str, drafts: Any, prompts: Any, *values: Any) -> Job:
+        pair, _, asked = controls.read(values)
+        applying = functools.partial(controls.applying, values)
+        typed = str(drafts or ""), str(prompts or "")
+        return host.advise(visitor, Consultation(pair, asked, *typed, applying))
+
+    def runner(start: Callable[..., Job]) -> Callable[..., AsyncIterator[Update]]:
         async def run(request: gr.Request, *values: Any) -> AsyncIterator[Update]:
             try:
-                pair, prompt, asked = controls.read(values)
-                job = host.race(_visitor(request), pair, prompt, asked, exactness)
+                job = start(_visitor(request), *values)
             except SpecdecError as error:
                 job = host.refusal(error)
             try:
@@ -60,13 +71,14 @@ def build(
                 js_on_load=assets.text("bridge.js"),
                 apply_default_css=False,
                 elem_id="stage",
-                given=_given(catalogue, talk, controls),
+                given=_given(catalogue, talk, controls) | {"advises": not host.limits},
             )
         # The stage works these for its own buttons and keys.
         with gr.Row(elem_id="backstage"):
-            sample, scene, give_way = (gr.Button(elem_id=n) for n in ("sample", "scene", "leave"))
-            told = "watch('value', () => specdecBridge.sampled(props.value))"
-            samples = gr.HTML(html_template="", js_on_load=told)
+            names = "sample", "advise", "scene", "leave"
+            sample, advise, scene, give_way = (gr.Button(elem_id=name) for name in names)
+            question = [gr.Textbox(elem_id=name) for name in ("asked-drafts", "asked-prompts")]
+            samples, advice = _relay("sampled"), _relay("advised")
         private: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
         streamed: dict[str, Any] = {"concurrency_limit": None, **private}
         page.load(show_preload, outputs=stage, **streamed)
@@ -79,16 +91,30 @@ def build(
             "preprocess": False,
             "trigger_mode": "multiple",
         }
-        race = controls.run.click(runner(exactness=False), outputs=stage, **ordered, **streamed)
+        race = controls.run.click(runner(start_race), outputs=stage, **ordered, **streamed)
         race.failure(None, outputs=controls.run, js="() => specdecBridge.refused()")
         race.then(None, outputs=controls.run, js="() => specdecBridge.released()")
-        test = sample.click(runner(exactness=True), outputs=samples, **ordered, **streamed)
+        start_test = functools.partial(start_race, exactness=True)
+        test = sample.click(runner(start_test), outputs=samples, **ordered, **streamed)
         test.failure(None, js="() => specdecBridge.notSampled()")
+        ordered["inputs"] = [*question, *controls.inputs]
+        # Gradio hands a script the outputs' values too.
+        ask = (
+            f"(...values) => specdecBridge.withQuestion(values.slice(2, {len(ordered['inputs'])}))"
+        )
+        asking = advise.click(runner(start_advice), outputs=advice, js=ask, **ordered, **streamed)
+        asking.failure(None, js="() => specdecBridge.notAdvised()")
         set_scene = "(...values) => specdecBridge.setScene(values)"
         scene.click(None, controls.inputs, controls.inputs, js=set_scene).then(
             None, js="() => specdecBridge.sceneIsSet()"
         )
     return page.queue(api_open=False, max_size=MAX_EVENTS)
+
+
+def _relay(receiver: str) -> gr.HTML:
+    """An output that shows nothing, and hands its values to the bridge."""
+    told = f"watch('value', () => specdecBridge.{receiver}(props.value))"
+    return gr.HTML(html_template="", js_on_load=told)
 
 
 def _given(catalogue: Catalogue, talk: Talk, controls: Controls) -> dict[str, Any]:

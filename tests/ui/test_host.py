@@ -6,8 +6,10 @@ import threading
 import weakref
 
 import pytest
+import transformers
 
 from specdec.pairs import Pair
+from specdec.runners import devices
 from specdec.runners.fused import FusedRunner
 from specdec.settings import Settings
 from specdec.ui.engine import LocalEngine
@@ -17,6 +19,7 @@ from specdec.ui.limits import Limits
 from tests.ui.serving import wait_until
 
 SHORT, LONG = Settings(gamma=3, max_new_tokens=12), Settings(gamma=3, max_new_tokens=500)
+ONE = Settings(gamma=1, max_new_tokens=1)
 
 
 @pytest.fixture
@@ -88,6 +91,33 @@ def test_an_evicted_pair_is_freed_before_the_next_is_loaded(host, pair, monkeypa
     finally:
         gc.enable()
     assert len(weights) == 10
+
+
+@pytest.mark.parametrize("role", ["target", "draft"])
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        (None, "has no config.json"),
+        (transformers.BertConfig(num_hidden_layers=1), "is not a causal LM"),
+        (transformers.LlamaConfig(num_hidden_layers=1, intermediate_size=10**9), "needs about"),
+    ],
+    ids=["no model", "an encoder", "too large"],
+)
+def test_a_pair_that_cannot_load_evicts_nothing(host, pair, tmp_path, role, config, cause):
+    pair = pair.changed({"runner": "reference"})
+    if config:
+        config.save_pretrained(tmp_path)
+    events(host.race("me", pair, "Hello", ONE))
+    loaded = host._engine._loaded
+    (refusal,) = events(host.race("me", pair.changed({role: str(tmp_path)}), "Hello", ONE))
+    assert cause in refusal["message"]
+    assert host._engine._loaded is loaded is not None
+
+
+def test_a_pair_may_count_on_the_memory_of_the_one_that_it_evicts(host, pair, monkeypatch):
+    events(host.race("me", pair.changed({"runner": "reference"}), "Hello", ONE))
+    monkeypatch.setattr(devices, "free_bytes", lambda _: 0 if host._engine._loaded else 10**10)
+    assert events(host.race("me", pair, "Hello", ONE))[-1]["type"] == "end"
 
 
 def test_a_draft_that_dies_fails_the_race_and_the_next_one_works(host, pair, monkeypatch):

@@ -145,6 +145,10 @@ def test_what_the_self_check_left_out_is_shown_whole_and_as_text(open_page, monk
         assert part.evaluate(whole)
     assert page.evaluate("document.documentElement.scrollHeight") == 720
 
+    page.click("[data-tab=advisor]")  # this server is public
+    expect(page.locator("#advisor .elsewhere")).to_be_visible()
+    expect(page.locator("#advisor :is(button, textarea):visible")).to_have_count(0)
+
 
 def test_recordings_are_on_offer_while_a_pair_loads_and_the_race_goes_on_behind_one(
     open_page, monkeypatch

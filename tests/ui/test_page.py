@@ -1,3 +1,4 @@
+import re
 from dataclasses import asdict
 
 import pytest
@@ -7,7 +8,7 @@ from playwright.sync_api import expect
 
 from specdec.analysis.recording import Recording
 from specdec.events import Node, Seconds, Step
-from tests.support import DISTILGPT2, GPT2, SMOL, plain
+from tests.support import DISTILGPT2, GPT2, SMOL, loaded, plain
 from tests.ui.drawing import DROPPED, check_lane, check_plot, listen, serious, show, steps_told
 from tests.ui.serving import app_process, await_state, start
 
@@ -155,6 +156,32 @@ def test_each_method_is_named_and_drawn_as_its_steps_say(open_page):
     expect(page.locator("#method :checked")).to_have_value("chain")
     expect(auto).not_to_be_checked()
     race("lookup", "lookup, up to 2 deep", pair="alone")
+
+
+def test_any_two_models_can_be_typed_and_their_tokenizers_are_compared(open_page, folders):
+    page = open_page()
+    method = page.locator("#method :checked")
+    expect(page.locator("#target")).to_be_hidden()
+    page.click("#pair input")
+    page.get_by_role("option", name="Your own models").click()
+    expect(method).to_have_value("lookup")
+    page.fill("#target input", f" {folders[1]} ")
+    page.locator("#draft input").press_sequentially("<b>typo")
+    expect(method).to_have_value("chain")
+    start(page, prompt="one two", gamma=2, max_new_tokens=4)
+    await_state(page, "failed")
+    expect(page.locator(".banner")).to_contain_text("'<b>typo' is neither a folder nor a model")
+
+    page.fill("#draft input", folders[0])
+    start(page)
+    await_state(page, "done")
+    expect(page.locator(".models summary")).to_contain_text(re.compile("^draft: .* target: "))
+    finding = loaded(folders[1], folders[0], runner="reference").draft.vocabulary.finding
+    expect(page.locator(".tokenizers")).to_have_text(finding)
+    for part in ("#more", ".tokenizers"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    page.fill("#draft input", "")
+    expect(method).to_have_value("lookup")
 
 
 def by_hand(*rounds):

@@ -11,6 +11,7 @@ import pytest
 
 from specdec.analysis.race import Race
 from specdec.pairs import Pair
+from specdec.ui.pair_control import OWN
 from tests.ui.serving import PATIENCE, Visitor, app_thread, free_port
 
 TOKEN = "made-up-token-of-no-known-shape"
@@ -62,14 +63,20 @@ def test_the_method_is_checked_and_auto_is_never_a_fixed_chain(visitor):
 
 
 def test_only_the_configured_pairs_run_and_only_as_configured(visitor, folders):
-    for stranger in (folders[1], "openai-community/gpt2", "absent"):
+    for stranger in (folders[1], "openai-community/gpt2", "absent", OWN):
         assert "There is no pair called" in failure(visitor.race(pair=stranger))
     offered = {field.get("elem_id") for field in visitor.fields.values()}
     assert "verifier" in offered
-    assert not offered & {"runner", "dtype", "quantize"}
+    assert not offered & {"runner", "dtype", "quantize", "target", "draft"}
+    assert OWN not in str(visitor.field("pair")["choices"])
     event = visitor.event("run")
     event["data"] += ["reference", "float16", "4bit"]
     assert visitor.post(event).status_code == 400
+
+
+def test_the_advisor_is_refused(visitor, folders):
+    visitor.press("advise", **{"asked-drafts": folders[1]})
+    assert "a public server does not offer it" in failure(visitor.events())
 
 
 @pytest.mark.parametrize(

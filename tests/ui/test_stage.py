@@ -216,6 +216,7 @@ def test_a_saved_page_works_alone_and_its_text_stays_text(open_page, tmp_path):
     for part in ("#speculative", ".recorded", ".reason", ".options", ".banner"):
         expect(page.locator(part)).to_contain_text(MARKUP)
     assert page.locator("img").count() == 0
+    expect(page.locator("[data-tab=advisor]")).to_be_hidden()
     with page.expect_download() as saved:
         page.click("[data-do=save]")
     assert Recording.read(saved.value.path()) == recording

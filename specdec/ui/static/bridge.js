@@ -7,7 +7,7 @@ const REFUSED = "The server refused the request or did not answer. Is the prompt
 const url = (name) => new URL(`specdec/${name}`, document.baseURI).href;
 const button = (id) => document.getElementById(id);
 
-/** The jobs of one kind, races or exactness tests, told to the part of the stage that shows them. */
+/** The jobs of one kind, such as races, told to the part of the stage that shows them. */
 class Feed {
   #job = null;
   #pastJob = null;
@@ -51,7 +51,7 @@ class Feed {
   }
 }
 
-let races, tests, linkTo;
+let races, tests, advice, linkTo;
 let scene = null; // whose settings are on their way to the controls
 let runWhenFree = false;
 
@@ -61,35 +61,43 @@ function run() {
   button(runWhenFree ? "leave" : "run").click();
 }
 
-function sample() {
-  if (tests.audience.root.dataset.state === "running") return;
-  tests.begin();
-  button("sample").click();
+function ask(feed, buttonId) {
+  if (feed.audience.root.dataset.state === "running") return;
+  feed.begin();
+  button(buttonId).click();
+}
+
+function setControls(values, thenRun) {
+  scene = { values, thenRun };
+  button("scene").click();
 }
 
 function setScene(chosen, thenRun) {
-  scene = { ...chosen, thenRun };
   history.replaceState(null, "", linkTo(chosen));
-  button("scene").click();
+  setControls(chosen.values, thenRun);
 }
 
 const modules = ["stage.js", "watchdog.js", "talk.js"].map((name) => import(url(name)));
 const loading = Promise.all(modules).then(([{ Stage }, { Watchdog }, { sceneLink }]) => {
-  const { scenes, recordings, format } = JSON.parse(JSON.stringify(props.given));
+  const { scenes, recordings, format, advises } = JSON.parse(JSON.stringify(props.given));
   const stage = new Stage(element, {
     scenes,
     format,
+    advises,
     plotlyUrl: url("plotly.min.js"),
     recordings: Object.entries(recordings).map(([name, label]) => ({ label, url: url(`${name}.json`) })),
     server: {
       run: () => button("run").click(),
       stop: () => button("stop").click(),
-      sample,
+      sample: () => ask(tests, "sample"),
+      advise: () => ask(advice, "advise"),
+      apply: (values) => setControls(values, false),
       scene: (chosen) => setScene(chosen, true),
     },
   });
   races = new Feed(Watchdog, stage, () => stage.drawLive());
   tests = new Feed(Watchdog, stage.exactness, () => stage.exactness.draw());
+  advice = new Feed(Watchdog, stage.advisor, () => stage.advisor.draw());
   linkTo = sceneLink;
   const linked = new URLSearchParams(location.search).get("scene");
   const found = scenes.find(({ name }) => name === linked);
@@ -118,6 +126,9 @@ window.specdecBridge = {
   },
   sampled: (update) => tests.show(update && { ...update }),
   notSampled: () => tests.fail(REFUSED),
+  withQuestion: (values) => [...advice.audience.question, ...values],
+  advised: (update) => advice.show(update && { ...update }),
+  notAdvised: () => advice.fail(REFUSED),
   setScene: (values) => values.map((value, index) => scene.values[index] ?? value),
   sceneIsSet() {
     if (scene.thenRun) run();

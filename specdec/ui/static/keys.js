@@ -24,7 +24,7 @@ const KEYS = {
 /** Whether the focused element has its own use for the key. A clicker works wherever that is. */
 function isTaken({ key, target }) {
   if (key.startsWith("Page")) return false;
-  if (target.matches("input, textarea, select") && !target.closest(".stage")) return true;
+  if (target.matches("textarea") || (target.matches("input, select") && !target.closest(".stage"))) return true;
   if (target.matches(".panel input") && /^(Arrow|Home|End| $)/.test(key)) return true;
   if (key === " " || key === "Enter") return target.matches("button, a, summary, [type=checkbox], [type=file]");
   return (key === "ArrowDown" || key === "ArrowUp") && target.matches(".text, #inspector");

@@ -1,8 +1,9 @@
-// How each model is run: one line, a table behind it, and what the GPU's self-check left out.
+// How each model is run: one line, a table behind it, how their tokenizers compare, and what the
+// GPU's self-check left out.
 
 import { make } from "./dom.js";
 
-function size(bytes) {
+export function size(bytes) {
   const [unit, scale] = bytes >= 1e9 ? ["GB", 1e9] : bytes >= 1e6 ? ["MB", 1e6] : ["kB", 1e3];
   return `${Number((bytes / scale).toPrecision(3))} ${unit}`;
 }
@@ -13,8 +14,8 @@ function cache({ caches, cache_bytes: bytes, cache_tokens: tokens }) {
   return caches > 1 ? `${caches} × ${each}, one a lane` : each;
 }
 
-function name({ name, renumbered }) {
-  return renumbered ? `${name} (${renumbered.toLocaleString("en")} tokens are mapped)` : name;
+function name({ name, renumbered, tokenizers }) {
+  return renumbered && !tokenizers ? `${name} (${renumbered.toLocaleString("en")} tokens are mapped)` : name;
 }
 
 const ROWS = {
@@ -52,5 +53,6 @@ function leftOut(models) {
 export function drawModels(root, models) {
   root.querySelector(".models summary").replaceChildren(...summary(models));
   root.querySelector(".models table").replaceChildren(...table(models));
+  root.querySelector(".tokenizers").textContent = models.at(-1)?.tokenizers ?? "";
   root.querySelector(".left-out").replaceChildren(...leftOut(models));
 }

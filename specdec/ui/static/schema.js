@@ -30,7 +30,7 @@ export function flaw(value, schema, root = schema, where = []) {
   const missing = schema.required?.find((key) => !Object.hasOwn(value, key));
   if (missing) return wrong(`${missing} is missing`);
   if (schema.type !== "object" && schema.type !== "array") return null;
-  for (const key of Object.keys(schema.properties ?? value)) {
+  for (const key of Object.keys(schema.properties ?? value).filter((key) => Object.hasOwn(value, key))) {
     const found = within(key, schema.properties?.[key] ?? schema.items ?? schema.additionalProperties);
     if (found) return found;
   }

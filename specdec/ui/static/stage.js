@@ -1,5 +1,6 @@
 // All that a room sees, and what its buttons and keys do. It knows nothing of Gradio.
 
+import { Advisor } from "./advisor.js";
 import { loadPlotly } from "./chart.js";
 import { Exactness } from "./exactness.js";
 import { Inspector } from "./inspector.js";
@@ -21,7 +22,8 @@ export class Stage {
 
   /**
    * `container` holds the markup of stage.html. `given` has `plotlyUrl` and the recordings'
-   * `format`; with a server, also `scenes`, `recordings` and the `server`'s run, stop, sample and scene.
+   * `format`; with a server, also `scenes`, `recordings`, whether it `advises`, and the `server`'s
+   * run, stop, sample, advise, apply and scene.
    */
   constructor(container, given) {
     const root = (this.root = container.querySelector(".stage"));
@@ -35,6 +37,7 @@ export class Stage {
     this.player = new Player(() => this.#moved());
     this.theory = new Theory(root.querySelector("#theory"), plotly);
     this.exactness = new Exactness(root.querySelector("#exactness"), plotly);
+    this.advisor = new Advisor(root.querySelector("#advisor"), plotly, Boolean(given.advises));
     drawScenes(root, given.scenes ?? []);
     offerRecordings(root, given, (race) => this.open(race), () => this.#showTab("talk"));
     for (const part of root.querySelectorAll("[data-needs-models]")) part.hidden = !given.server;
@@ -117,7 +120,8 @@ export class Stage {
       const { tab, do: name, which } = target.closest("[data-tab], [data-do]")?.dataset ?? {};
       if (tab) this.#showTab(tab);
       if (name) act(name, Number(which));
-      if (clicks && getSelection().isCollapsed && !target.matches("[type=range]")) this.#freeKeys();
+      const keepsFocus = target.closest("[type=range], .question label");
+      if (clicks && getSelection().isCollapsed && !keepsFocus) this.#freeKeys();
     });
     this.root.querySelector("#scrub").addEventListener("input", ({ target }) => {
       this.player.seek((this.#race.end * target.value) / target.max);
@@ -139,12 +143,16 @@ export class Stage {
       close: () => (this.inspector.index === null ? present(false) : this.inspector.close()),
     };
     if (!server) return actions;
+    const ofTab = { exactness: server.sample, advisor: this.given.advises ? server.advise : null };
     return {
       ...actions,
       live: () => this.#show(this.#live),
-      run: () => (this.#tab === "exactness" ? server.sample() : server.run()),
+      run: () => (ofTab[this.#tab] ?? server.run)(),
       stop: () => server.stop(),
       sample: () => server.sample(),
+      advise: () => server.advise(),
+      apply: () => this.advisor.apply(server.apply),
+      copy: (index) => this.advisor.copy(index),
       scene: (index) => scenes[index] && server.scene(scenes[index]),
     };
   }

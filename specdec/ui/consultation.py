@@ -1,0 +1,32 @@
+"""What the Advisor tab asks for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..analysis import advisor
+from ..analysis.prompt_sets import Task, read_prompts
+from ..analysis.telling import Events
+from ..events import Report
+from ..loaded_pair import LoadedPair
+from ..pairs import Pair
+from ..settings import Settings
+
+
+@dataclass(frozen=True)
+class Consultation:
+    pair: Pair
+    settings: Settings
+    drafts: str  # as typed, one a line; so are the prompts
+    prompts: str
+    applying: Callable[[dict[str, Any]], list[Any] | None]  # the controls' values for a choice
+
+    def events(self, loaded: LoadedPair, report: Report) -> Events:
+        tasks = [Task("your prompts", line) for line in _lines(self.prompts)] or read_prompts()
+        settings = self.settings.model_copy(update={"method": "auto", "gamma": "auto"})
+        advice = advisor.advise(self.pair, _lines(self.drafts), tasks, settings, report, loaded)
+        yield {"type": "advice", "advice": advice, "values": self.applying(advice["best"])}
+
+
+def _lines(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split("\n")))))

@@ -1,0 +1,106 @@
+// The Advisor tab: its question, its progress, and what can be done with the answer.
+
+import { byGamma, keys, rankingRows, taskRows, verdict } from "./advice.js";
+import { progress } from "./banner.js";
+import { Chart } from "./chart.js";
+import { make } from "./dom.js";
+
+const IDLE = "Press Advise. It takes the chosen pair's target, and the sampling settings and length of the race.";
+
+export class Advisor {
+  #answer = null; // the advice, and the `values` that the controls take from it
+  #message = make("div", "message", IDLE);
+  #shown = null;
+
+  constructor(root, plotly, isOffered) {
+    this.root = root;
+    this.chart = new Chart(root.querySelector("#advice-plot"), plotly, byGamma);
+    for (const part of root.querySelectorAll(".question, .findings")) part.hidden = !isOffered;
+    root.querySelector(".elsewhere").hidden = isOffered;
+    root.querySelector(".ranking").addEventListener("change", ({ target }) => {
+      this.#plot(this.#answer.advice.ranking[target.value]);
+    });
+    root.dataset.state = "idle";
+    this.draw();
+  }
+
+  /** The drafts and the prompts, as typed. */
+  get question() {
+    return [...this.root.querySelectorAll("textarea")].map((field) => field.value);
+  }
+
+  begin() {
+    [this.#answer, this.#message, this.root.dataset.state] = [null, make("div", "message", "Starting…"), "running"];
+    this.draw();
+  }
+
+  add(event) {
+    if (this.root.dataset.state !== "running") return;
+    if (event.type === "advice") [this.#answer, this.root.dataset.state] = [event, "done"];
+    else if (event.type === "failed") this.#end("failed", "message failure", event.message);
+    else if (event.type === "stopped") this.#end("stopped", "message", "Stopped.");
+  }
+
+  setStatus(status) {
+    if (status && this.root.dataset.state === "running") [this.#message] = progress(status);
+  }
+
+  draw() {
+    const [{ root }, answer] = [this, this.#answer];
+    const isRunning = root.dataset.state === "running";
+    root.querySelector("[data-do=advise]").ariaDisabled = isRunning; // `disabled` would drop the focus
+    root.querySelector(".answer").hidden = !answer;
+    // Only what is new, so that a screen reader does not hear it again.
+    const content = answer ?? this.#message.textContent;
+    if (content === this.#shown) return;
+    this.#shown = content;
+    if (answer) this.#drawAnswer(answer);
+    else root.querySelector(".findings").replaceChildren(this.#message);
+  }
+
+  /** `setControls(values)` does the work. */
+  apply(setControls) {
+    setControls(this.#answer.values);
+    this.root.querySelector(".applied").textContent = "The controls are set. Press Run to race with them.";
+  }
+
+  /** The text is also selected: a browser may refuse the clipboard. */
+  async copy(index) {
+    const card = this.root.querySelectorAll(".serving")[index];
+    const [text, status] = [card.querySelector("pre"), card.querySelector("[role=status]")];
+    getSelection().selectAllChildren(text);
+    try {
+      await navigator.clipboard.writeText(text.textContent);
+      status.textContent = "Copied.";
+    } catch {
+      status.textContent = "Selected: copy it with the keyboard.";
+    }
+  }
+
+  #end(state, className, text) {
+    [this.root.dataset.state, this.#message] = [state, make("div", className, text)];
+  }
+
+  #drawAnswer({ advice, values }) {
+    const fill = (selector, parts) => this.root.querySelector(selector).replaceChildren(...parts);
+    const apply = make("button", "primary", "Apply to the controls");
+    apply.dataset.do = "apply";
+    fill(".findings", [...verdict(advice), ...(values ? [apply, make("p", "remark applied")] : [])]);
+    const plotted = advice.ranking.find(({ curves }) => curves.length);
+    fill(".ranking tbody", rankingRows(advice.ranking, plotted));
+    fill(".ranking h3 bdi", [advice.target]);
+    fill(".tasks tbody", taskRows(advice.tasks));
+    fill(".notes", advice.notes.map((note) => make("li", "", note)));
+    for (const card of this.root.querySelectorAll(".serving")) {
+      card.querySelector("pre").textContent = advice.serving[card.dataset.server];
+      card.querySelector("[role=status]").textContent = "";
+    }
+    this.#plot(plotted ?? { draft: "", curves: [] });
+  }
+
+  #plot({ draft, curves }) {
+    this.root.querySelector("figcaption bdi").textContent = draft;
+    this.root.querySelector("figcaption .methods").replaceChildren(...keys(curves));
+    this.chart.draw(curves);
+  }
+}

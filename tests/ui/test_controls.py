@@ -1,0 +1,51 @@
+import gradio as gr
+import pytest
+
+from specdec import SpecdecError
+from specdec.pairs import Catalogue, Pair
+from specdec.settings import Settings
+from specdec.ui.controls import Controls
+from specdec.ui.pair_control import OWN
+
+ROUNDED = Pair(target="a", draft="b", device="cpu", quantize="4bit")
+CATALOGUE = Catalogue({"rounded": ROUNDED, "alone": Pair(target="c", device="cpu")}, None)
+
+
+@pytest.fixture(scope="module")
+def controls():
+    with gr.Blocks(analytics_enabled=False):
+        return Controls(CATALOGUE, "rounded", Settings(), None)
+
+
+def sent(controls, **values):
+    return tuple(values.get(field.elem_id, field.value) for field in controls.inputs)
+
+
+@pytest.mark.parametrize(("typed", "draft"), [("\tmy drafts/y\n", "my drafts/y"), (" ", None)])
+def test_own_models_are_trimmed_and_take_the_options_that_all_pairs_share(controls, typed, draft):
+    pair, *_ = controls.read(sent(controls, pair=OWN, target=" org/x\xa0", draft=typed))
+    assert pair == Pair(target="org/x", draft=draft, device="cpu")
+
+
+def test_own_models_need_a_target_and_count_only_when_chosen(controls):
+    with pytest.raises(SpecdecError, match="The target is empty"):
+        controls.read(sent(controls, pair=OWN, target=" ", draft="y"))
+    assert controls.read(sent(controls, target="x", draft="y"))[0] == ROUNDED
+
+
+@pytest.mark.parametrize(
+    ("draft", "method", "gamma", "loads"),
+    [("b", "tree", 3, "b"), ("lookup", "lookup", 7, "b"), ("other", "auto", "auto", "other")],
+)
+def test_applied_advice_races_what_was_advised(controls, draft, method, gamma, loads):
+    best = {"draft": draft, "method": method, "gamma": gamma}
+    changes, since = controls.applying(sent(controls), best), sent(controls, pair="alone")
+    values = (old if new is None else new for old, new in zip(since, changes, strict=True))
+    pair, _, settings = controls.read(tuple(values))
+    assert pair == ROUNDED.changed({"draft": loads})
+    assert (settings.method, settings.gamma) == (method, gamma)
+
+
+def test_advice_against_speculation_has_nothing_to_apply(controls):
+    best = {"draft": None, "method": "baseline", "gamma": "auto"}
+    assert controls.applying(sent(controls), best) is None
