@@ -1,4 +1,4 @@
-"""Refuses a pair from its configs while another is still in memory, so that a typo costs nothing."""
+"""Refuses a pair from its configs while another is in memory, so that a typo costs nothing."""
 
 from ..errors import SpecdecError
 from ..events import Report
