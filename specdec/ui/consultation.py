@@ -9,7 +9,7 @@ from ..analysis.prompt_sets import Task, read_prompts
 from ..analysis.telling import Events
 from ..events import Report
 from ..loaded_pair import LoadedPair
-from ..pairs import Pair
+from ..pairs import Catalogue, Pair
 from ..settings import Settings
 
 
@@ -19,12 +19,20 @@ class Consultation:
     settings: Settings
     drafts: str  # as typed, one a line; so are the prompts
     prompts: str
+    catalogue: Catalogue  # for suggestions
     applying: Callable[[dict[str, Any]], list[Any] | None]  # the controls' values for a choice
 
     def events(self, loaded: LoadedPair, report: Report) -> Events:
         tasks = [Task("your prompts", line) for line in _lines(self.prompts)] or read_prompts()
-        settings = self.settings.model_copy(update={"method": "auto", "gamma": "auto"})
-        advice = advisor.advise(self.pair, _lines(self.drafts), tasks, settings, report, loaded)
+        advice = advisor.advise(
+            self.pair,
+            _lines(self.drafts),
+            tasks,
+            self.settings,
+            report,
+            loaded,
+            catalogue=self.catalogue,
+        )
         yield {"type": "advice", "advice": advice, "values": self.applying(advice["best"])}
 
 

@@ -35,7 +35,7 @@ def build(
         pair, _, asked = controls.read(values)
         applying = functools.partial(controls.applying, values)
         typed = str(drafts or ""), str(prompts or "")
-        return host.advise(visitor, Consultation(pair, asked, *typed, applying))
+        return host.advise(visitor, Consultation(pair, asked, *typed, catalogue, applying))
 
     def runner(start: Callable[..., Job]) -> Callable[..., AsyncIterator[Update]]:
         async def run(request: gr.Request, *values: Any) -> AsyncIterator[Update]:

@@ -10,7 +10,7 @@ from specdec.analysis.recording import Recording
 from specdec.events import Node, Seconds, Step
 from tests.support import DISTILGPT2, GPT2, SMOL, loaded, plain
 from tests.ui.drawing import DROPPED, check_lane, check_plot, listen, serious, show, steps_told
-from tests.ui.serving import app_process, await_state, start
+from tests.ui.serving import Visitor, app_process, await_state, start
 
 KEPT = "[data-verdict]:not([data-verdict=rejected], [data-verdict=discarded])"
 CODE = "Write a Python function that finds a value in a sorted list by binary search."
@@ -27,6 +27,19 @@ SCENES = {
         "max_new_tokens": 9,
     },
 }
+KEEP_ADVICE = """async () => {
+  const { Advisor } = await import("./specdec/advisor.js");
+  const { add } = Advisor.prototype;
+  Advisor.prototype.add = function (event) {
+    if (event.advice) Object.assign(window, { advisor: this, advice: event.advice });
+    add.call(this, event);
+  };
+}"""
+ANSWER = """([advice, values]) => {
+  advisor.begin();
+  advisor.add({ type: "advice", advice, values });
+  advisor.draw();
+}"""
 BARS = "document.querySelector('#acceptance-plot').data[0].y"
 
 
@@ -352,4 +365,58 @@ def test_the_exactness_tab_converges_on_p_and_the_mistake_does_not(open_page):
         distance = float(page.inner_text("[data-tile=distance] strong"))
         assert distance == pytest.approx(gap(), abs=0.005)
         assert (distance < 0.02) == (verdict == "Fits p")
+    assert serious(page) == []
+
+
+def test_the_advisor_can_be_stopped_and_its_answer_is_drawn_copied_and_applied(
+    open_page, server, folders
+):
+    page = open_page("?scene=long")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    expect(page.locator("#pair input")).to_have_value("tiny")
+    page.evaluate(KEEP_ADVICE)
+    page.click("[data-tab=advisor]")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("#advisor .track")
+    page.click("#advisor [data-do=stop]")
+    page.wait_for_selector("#advisor[data-state=stopped]")
+
+    page.fill("#max_new_tokens input[type=number]", "6")
+    page.fill("#advisor-drafts", f"<img src=x>\n\n {folders[1]} ")
+    page.click("#advisor-prompts")
+    page.keyboard.type("1 p x\n2 1 2 1")  # each is also a key of the stage
+    page.click("[data-do=advise]")
+    page.wait_for_selector("#advisor[data-state=done]")
+    advice = page.evaluate("advice")
+    assert advice["used"]["of_prompts"] == 2
+    expect(page.locator("#advisor .verdict")).to_have_text(advice["verdict"])
+    names = [entry["draft"] for entry in advice["ranking"]]
+    assert sorted(names) == sorted([folders[1], "lookup", "<img src=x>"])
+    expect(page.locator(".ranking tbody bdi")).to_have_text(names)
+    expect(page.locator(".ranking .problem")).to_contain_text("'<img src=x>' is neither")
+    assert page.locator("#stage img").count() == 0
+
+    row = names.index(folders[1])
+    page.check(f".ranking [value='{row}']")
+    drawn = page.evaluate(
+        """document.querySelector("#advice-plot").data.flatMap(({ name, x, y }) =>
+             x.map((gamma, i) => [name, gamma > 16 ? "auto" : gamma, y[i]]))"""
+    )
+    assert drawn == [
+        [f"{curve['method']}, {kind}", point["gamma"], point["speedup"]]
+        for curve in advice["ranking"][row]["curves"]
+        for kind in ("predicted", "measured")
+        for point in curve[kind]
+    ]
+    page.click("[data-server=vllm] button")
+    expect(page.locator("[data-server=vllm] [role=status]")).to_have_text("Copied.")
+    assert page.evaluate("navigator.clipboard.readText()") == advice["serving"]["vllm"]
+
+    # Whether it pays is up to the timings, so this is an answer that does.
+    values = Visitor(server).event("run", pair="tiny", method="tree", gamma=5, auto=False)["data"]
+    page.evaluate(ANSWER, [advice | {"pays": True}, values])
+    page.click("[data-do=apply]")
+    expect(page.locator("#method :checked")).to_have_value("tree")
+    expect(page.locator("#gamma input[type=number]")).to_have_value("5")
+    assert page.evaluate("document.documentElement.scrollHeight") == 720
     assert serious(page) == []
