@@ -46,5 +46,7 @@ def link_method(fields: dict[str, Any], catalogue: Catalogue) -> None:
     link(gamma.input, [method, auto], f"[{fixed}, false]")
     link(auto.input, method, f"auto ? method : {fixed}")
     link(pair.change, method, possible)
-    if draft:  # Who types a draft means it to be used, and lookup would not.
-        link(draft.input, method, f"method === 'lookup' ? {simplest} : {possible}")
+    if draft:
+        # Who types a draft means it to be used. Gradio's `input` event would miss a paste.
+        unused = "method === 'lookup' && document.activeElement.closest('#draft')"
+        link(draft.change, method, f"{unused} ? {simplest} : {possible}")

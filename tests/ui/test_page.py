@@ -179,7 +179,7 @@ def test_any_two_models_can_be_typed_and_their_tokenizers_are_compared(open_page
     page.get_by_role("option", name="Your own models").click()
     expect(method).to_have_value("lookup")
     page.fill("#target input", f" {folders[1]} ")
-    page.locator("#draft input").press_sequentially("<b>typo")
+    page.fill("#draft input", "<b>typo")
     expect(method).to_have_value("chain")
     start(page, prompt="one two", gamma=2, max_new_tokens=4)
     await_state(page, "failed")
