@@ -1,3 +1,4 @@
+import re
 from dataclasses import asdict
 
 import pytest
@@ -7,9 +8,9 @@ from playwright.sync_api import expect
 
 from specdec.analysis.recording import Recording
 from specdec.events import Node, Seconds, Step
-from tests.support import DISTILGPT2, GPT2, SMOL, plain
+from tests.support import DISTILGPT2, GPT2, SMOL, loaded, plain
 from tests.ui.drawing import DROPPED, check_lane, check_plot, listen, serious, show, steps_told
-from tests.ui.serving import app_process, await_state, start
+from tests.ui.serving import Visitor, app_process, await_state, start
 
 KEPT = "[data-verdict]:not([data-verdict=rejected], [data-verdict=discarded])"
 CODE = "Write a Python function that finds a value in a sorted list by binary search."
@@ -26,6 +27,19 @@ SCENES = {
         "max_new_tokens": 9,
     },
 }
+KEEP_ADVICE = """async () => {
+  const { Advisor } = await import("./specdec/advisor.js");
+  const { add } = Advisor.prototype;
+  Advisor.prototype.add = function (event) {
+    if (event.advice) Object.assign(window, { advisor: this, advice: event.advice });
+    add.call(this, event);
+  };
+}"""
+ANSWER = """([advice, values]) => {
+  advisor.begin();
+  advisor.add({ type: "advice", advice, values });
+  advisor.draw();
+}"""
 BARS = "document.querySelector('#acceptance-plot').data[0].y"
 
 
@@ -155,6 +169,32 @@ def test_each_method_is_named_and_drawn_as_its_steps_say(open_page):
     expect(page.locator("#method :checked")).to_have_value("chain")
     expect(auto).not_to_be_checked()
     race("lookup", "lookup, up to 2 deep", pair="alone")
+
+
+def test_any_two_models_can_be_typed_and_their_tokenizers_are_compared(open_page, folders):
+    page = open_page()
+    method = page.locator("#method :checked")
+    expect(page.locator("#target")).to_be_hidden()
+    page.click("#pair input")
+    page.get_by_role("option", name="Your own models").click()
+    expect(method).to_have_value("lookup")
+    page.fill("#target input", f" {folders[1]} ")
+    page.fill("#draft input", "<b>typo")
+    expect(method).to_have_value("chain")
+    start(page, prompt="one two", gamma=2, max_new_tokens=4)
+    await_state(page, "failed")
+    expect(page.locator(".banner")).to_contain_text("'<b>typo' is neither a folder nor a model")
+
+    page.fill("#draft input", folders[0])
+    start(page)
+    await_state(page, "done")
+    expect(page.locator(".models summary")).to_contain_text(re.compile("^draft: .* target: "))
+    finding = loaded(folders[1], folders[0], runner="reference").draft.vocabulary.finding
+    expect(page.locator(".tokenizers")).to_have_text(finding)
+    for part in ("#more", ".tokenizers"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    page.fill("#draft input", "")
+    expect(method).to_have_value("lookup")
 
 
 def by_hand(*rounds):
@@ -325,4 +365,58 @@ def test_the_exactness_tab_converges_on_p_and_the_mistake_does_not(open_page):
         distance = float(page.inner_text("[data-tile=distance] strong"))
         assert distance == pytest.approx(gap(), abs=0.005)
         assert (distance < 0.02) == (verdict == "Fits p")
+    assert serious(page) == []
+
+
+def test_the_advisor_can_be_stopped_and_its_answer_is_drawn_copied_and_applied(
+    open_page, server, folders
+):
+    page = open_page("?scene=long")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    expect(page.locator("#pair input")).to_have_value("tiny")
+    page.evaluate(KEEP_ADVICE)
+    page.click("[data-tab=advisor]")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("#advisor .track")
+    page.click("#advisor [data-do=stop]")
+    page.wait_for_selector("#advisor[data-state=stopped]")
+
+    page.fill("#max_new_tokens input[type=number]", "6")
+    page.fill("#advisor-drafts", f"<img src=x>\n\n {folders[1]} ")
+    page.click("#advisor-prompts")
+    page.keyboard.type("1 p x\n2 1 2 1")  # each is also a key of the stage
+    page.click("[data-do=advise]")
+    page.wait_for_selector("#advisor[data-state=done]")
+    advice = page.evaluate("advice")
+    assert advice["used"]["of_prompts"] == 2
+    expect(page.locator("#advisor .verdict")).to_have_text(advice["verdict"])
+    names = [entry["draft"] for entry in advice["ranking"]]
+    assert sorted(names) == sorted([folders[1], "lookup", "<img src=x>"])
+    expect(page.locator(".ranking tbody bdi")).to_have_text(names)
+    expect(page.locator(".ranking .problem")).to_contain_text("'<img src=x>' is neither")
+    assert page.locator("#stage img").count() == 0
+
+    row = names.index(folders[1])
+    page.check(f".ranking [value='{row}']")
+    drawn = page.evaluate(
+        """document.querySelector("#advice-plot").data.flatMap(({ name, x, y }) =>
+             x.map((gamma, i) => [name, gamma > 16 ? "auto" : gamma, y[i]]))"""
+    )
+    assert drawn == [
+        [f"{curve['method']}, {kind}", point["gamma"], point["speedup"]]
+        for curve in advice["ranking"][row]["curves"]
+        for kind in ("predicted", "measured")
+        for point in curve[kind]
+    ]
+    page.click("[data-server=vllm] button")
+    expect(page.locator("[data-server=vllm] [role=status]")).to_have_text("Copied.")
+    assert page.evaluate("navigator.clipboard.readText()") == advice["serving"]["vllm"]
+
+    # Whether it pays is up to the timings, so this is an answer that does.
+    values = Visitor(server).event("run", pair="tiny", method="tree", gamma=5, auto=False)["data"]
+    page.evaluate(ANSWER, [advice | {"pays": True}, values])
+    page.click("[data-do=apply]")
+    expect(page.locator("#method :checked")).to_have_value("tree")
+    expect(page.locator("#gamma input[type=number]")).to_have_value("5")
+    assert page.evaluate("document.documentElement.scrollHeight") == 720
     assert serious(page) == []
