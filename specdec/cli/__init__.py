@@ -172,3 +172,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except SpecdecError as error:
         terminal.tell(f"specdec: {error}", style="red")
         sys.exit(2)
+    except ModuleNotFoundError as error:
+        if error.name not in ("gradio", "plotly"):  # which an install for the library may lack
+            raise
+        terminal.tell(
+            f"specdec: The page needs {error.name}: pip install {error.name}.", style="red"
+        )
+        sys.exit(2)

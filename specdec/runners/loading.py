@@ -1,6 +1,7 @@
 """Carries out a plan: weights into memory, and a first pass to warm up."""
 
 import copy
+import importlib.util
 import itertools
 import logging
 from typing import Any
@@ -76,6 +77,10 @@ def _load_module(source: Source, info: ModelInfo) -> Any:
         options |= {"device_map": "auto", "max_memory": shares}
     elif info.quantize or info.device != "cpu":
         options["device_map"] = info.device
+    if "device_map" in options and importlib.util.find_spec("accelerate") is None:
+        raise SpecdecError(
+            "A model that is quantised or not on the CPU needs accelerate: pip install accelerate."
+        )
     return source.load_module(**options)
 
 
