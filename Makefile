@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+LOWEST := $(VENV)/lowest
+TEST_TOOLS := axe-playwright-python hatchling hypothesis playwright pytest scipy spaces
 
-.PHONY: run test test-slow test-gpu lint browser
+.PHONY: run test test-slow test-lowest test-gpu lint browser
 
 run: $(VENV)/.installed
 	$(BIN)/python app.py $(ARGS)
@@ -13,6 +15,13 @@ test: $(VENV)/.installed-dev browser
 test-slow: $(VENV)/.installed-dev browser
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
+# The oldest Python and the oldest dependencies that pyproject.toml allows. It needs uv.
+test-lowest:
+	uv venv --clear --python 3.10 $(LOWEST)
+	uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-deps pyproject.toml \
+		| uv pip install --python $(LOWEST) -r - -e . $(TEST_TOOLS)
+	$(LOWEST)/bin/python -m pytest -m "not slow" $(ARGS)
+
 # With the machine's own Python: it installs nothing, and needs no network.
 test-gpu: export HF_HUB_OFFLINE = 1
 test-gpu:
@@ -22,6 +31,7 @@ test-gpu:
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 # The page's tests use the system's Chromium, or else Playwright's own.

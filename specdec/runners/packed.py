@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -14,8 +14,18 @@ from ..core.stopwatch import Stopwatch
 from ..core.tree import Tree
 from .slots import HIDDEN, Slots
 
-if TYPE_CHECKING:
-    from .reference import ReferenceModel
+
+class _Network(Protocol):
+    """What a batch needs of a `ReferenceModel`."""
+
+    device: torch.device
+    last_logits_only: dict[str, int]
+
+    def read(self, cache: Any, tokens: Sequence[int], start: int, **extra: Any) -> np.ndarray: ...
+
+    def read_nodes(
+        self, cache: Any, tokens: Sequence[int], positions: np.ndarray, distances: np.ndarray
+    ) -> np.ndarray: ...
 
 
 class _Pool(DynamicCache):
@@ -66,7 +76,7 @@ class PackedRunner:
 
     stopwatch = Stopwatch
 
-    def __init__(self, model: "ReferenceModel", rows: int) -> None:
+    def __init__(self, model: _Network, rows: int) -> None:
         self._model = model
         self._pool = _Pool(model.device)
         self._rows = [_Row() for _ in range(rows)]
