@@ -37,10 +37,10 @@ class Lane:
         self._rows: dict[int, Progress] = {}
         self._reader: Reader | None = None
         self._drafter: Drafter | None = None
-        if scope and scope.models and pair.draft:
-            self._reader = open_reader(
-                pair.draft.model, pair.draft.vocabulary, scope.places, tokens
-            )
+        if scope and scope.recipe.model and pair.draft:
+            model, vocabulary = pair.draft.model, pair.draft.vocabulary
+            for_host = scope.recipe.drafter is not None
+            self._reader = open_reader(model, vocabulary, scope.places, tokens, for_host)
         if scope:
             together = bool(pair.draft and pair.draft.info.device == pair.info.device)
             stays = together and isinstance(target, CudaRunner)
@@ -61,7 +61,7 @@ class Lane:
             reader.admit(place)
         seconds += perf_counter() - started
         # In a batch auto may never want the model, which so reads a text only when it is asked.
-        eager = scope and (scope.places == 1 or not scope.optional)
+        eager = scope and (scope.places == 1 or not scope.recipe.optional)
         if reader and draft and eager and len(row.tokens) <= draft.model.context:
             seconds += read_prompt(draft.model, reader.prefill, place, row.tokens, report)
         row.charge_prefill(seconds)

@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 from .core.progress import Progress
 from .core.sampling import Sampler
 from .core.text import TextStream
-from .core.verifiers import VERIFIERS
+from .core.verifiers import Verifier
 from .drafters.planner import Scope
 from .errors import SpecdecError
 from .events import Report, Step, quiet
@@ -15,6 +15,7 @@ from .lane import Lane, open_target, read_prompt
 from .loaded_pair import LoadedPair
 from .methods import BASELINE, Method
 from .prompts import Prompt, encode
+from .registry import VERIFIERS, find
 from .runners.memory import shortage_refused
 from .settings import Settings
 
@@ -42,7 +43,7 @@ class Request:
             raise SpecdecError("stop needs a tokenizer. Load the model with one.")
         self.tokens = len(self.prompt) + self.limit
         self.eos = pair.eos if settings.eos_token_id is None else settings.eos_token_id
-        self.verifier = VERIFIERS[settings.verifier]
+        self.verifier: Verifier = find(VERIFIERS[settings.verifier])
         self.sampler = Sampler(
             draw_seed() if settings.seed is None else settings.seed,
             settings.temperature,

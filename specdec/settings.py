@@ -3,11 +3,12 @@
 import difflib
 import reprlib
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from .errors import SpecdecError
+from .registry import METHODS, VERIFIERS
 
 MAX_GAMMA = 16
 MAX_BATCH, USUAL_BATCH = 64, 16
@@ -40,6 +41,10 @@ def _spelt_none(value: Any) -> Any:
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Self = TypeVar("Self", bound="Checked")
+if TYPE_CHECKING:
+    MethodName = VerifierName = str
+else:
+    MethodName, VerifierName = Literal[tuple(METHODS)], Literal[tuple(VERIFIERS)]
 
 
 class Checked(BaseModel):
@@ -70,16 +75,17 @@ class Checked(BaseModel):
 class Settings(Checked):
     """How one text is generated."""
 
-    method: Literal["auto", "baseline", "chain", "tree", "lookup"] = Field(
+    method: MethodName = Field(
         default="auto",
-        description="auto (the fastest), chain, tree, lookup (copies from the text) or baseline.",
+        description=f"One of {', '.join(METHODS)}. auto is the fastest; lookup needs no draft.",
     )
     gamma: Annotated[
         Annotated[Whole, Field(ge=1, le=MAX_GAMMA)] | Literal["auto"], Slider(1, MAX_GAMMA, 1)
     ] = Field(default="auto", description=f"A draft's depth: 1 to {MAX_GAMMA}, or auto.")
-    verifier: Literal["coupled", "rejection"] = Field(
+    verifier: VerifierName = Field(
         default="coupled",
-        description="coupled gives the baseline's very text; rejection is the papers' p/q test.",
+        description=f"One of {', '.join(VERIFIERS)}. coupled gives the baseline's very text; "
+        "rejection is the papers' p/q test.",
     )
     temperature: Annotated[Number, Slider(0, 2, 0.05)] = Field(
         default=0.0, ge=0, description="0 or more; 0 is greedy."

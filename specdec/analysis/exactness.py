@@ -9,7 +9,7 @@ import torch
 
 from ..core.sampling import Sampler
 from ..core.tree import Tree
-from ..core.verifiers import VERIFIERS, Verifier, rejection
+from ..core.verifiers import COUPLED, REJECTION, Verifier, rejection
 from ..errors import SpecdecError
 from ..events import Report, Step
 from ..inspection import Position
@@ -23,8 +23,9 @@ _BARS = 8
 _LEAST_EXPECTED = 5  # in a bin, for the chi-squared test to hold
 
 VARIANTS = {
-    **VERIFIERS,
-    "mistake": VERIFIERS["rejection"]._replace(
+    "coupled": COUPLED,
+    "rejection": REJECTION,
+    "mistake": REJECTION._replace(
         verify=functools.partial(rejection, resample_from=lambda p, q: p)
     ),
 }

@@ -103,7 +103,5 @@ class Verifier(NamedTuple):
         return not sampler.needs_q(self.draft_noise)
 
 
-VERIFIERS = {
-    "coupled": Verifier(coupled, Purpose.TARGET),
-    "rejection": Verifier(rejection, Purpose.DRAFT),
-}
+COUPLED = Verifier(coupled, Purpose.TARGET)
+REJECTION = Verifier(rejection, Purpose.DRAFT)

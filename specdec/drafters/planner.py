@@ -15,6 +15,7 @@ import numpy as np
 from ..core.progress import Progress
 from ..events import Seconds, Step
 from ..methods import Method
+from ..registry import Recipe
 from ..settings import MAX_GAMMA
 from .costs import MOST_NODES, Costs
 
@@ -39,29 +40,23 @@ class Scope:
     depth: int
     nodes: int  # the most drafts of one text
     places: int  # the most texts in a pass
-    models: bool  # whether the draft model guesses, if there is one
-    copies: bool  # whether lookup does
-    branches: bool  # whether a node may have several children
-    optional: bool  # whether a round may go without a draft
+    recipe: Recipe  # without the branches, if a model cannot take them
     timed: bool  # whether the costs are seconds, which the rounds then correct
 
     @classmethod
     def of(cls, method: Method, costs: Costs | None, takes_trees: bool, places: int = 1) -> "Scope":
-        name, gamma = method
-        sources = name != "lookup", name in ("auto", "lookup")
-        branches = name in ("auto", "tree") and takes_trees
-        if gamma == "auto":
+        recipe = method.recipe._replace(branches=method.recipe.branches and takes_trees)
+        if (gamma := method.gamma) == "auto":
             assert costs is not None
             nodes = min(len(costs.target_pass) - 1, MOST_NODES)
-            return cls(costs, MAX_GAMMA, nodes, places, *sources, branches, name == "auto", True)
+            return cls(costs, MAX_GAMMA, nodes, places, recipe, timed=True)
         nodes = max(gamma + 1, min(costs.budget // places, MOST_NODES)) if costs else gamma
-        flat = Costs.flat(places * (nodes + 1))
-        return cls(flat, gamma, nodes, places, *sources, branches, optional=False, timed=False)
+        return cls(Costs.flat(places * (nodes + 1)), gamma, nodes, places, recipe, timed=False)
 
     @property
     def fixed(self) -> bool:
         """Whether there is nothing to choose: a chain of one length."""
-        return not (self.timed or self.branches or self.copies)
+        return not (self.timed or self.recipe.branches or self.recipe.lookup)
 
 
 @dataclass
@@ -109,7 +104,7 @@ class Planner:
         """The greatest worth of a round with the first so many of these drafts, and how many."""
         totals = itertools.accumulate(chances, initial=0.0)
         worths = list(map(operator.sub, totals, self._pass_prices))
-        least = min(max(least, not self._scope.optional), len(worths) - 1)
+        least = min(max(least, not self._scope.recipe.optional), len(worths) - 1)
         size = worths.index(max(worths[least:]), least)
         return worths[size] - (steps * self._step_price if steps else 0.0), size
 
@@ -143,7 +138,7 @@ class Planner:
     def takes_trial(self, behind: int, remaining: int) -> bool:
         """Whether to spend a step, after so many tokens, on a model that does not seem to pay."""
         self._round.behind = max(self._round.behind, behind)
-        if not self._scope.optional:
+        if not self._scope.recipe.optional:
             return True
         if self._scope.places > 1:  # where even a good model would not pay, that is not the doubt
             hoped, _ = self.best([_GOOD_GUESS], steps=1)

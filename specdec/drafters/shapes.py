@@ -48,11 +48,11 @@ class PlannedShape:
         depth, drafts = min(scope.depth, share), (scope.costs.budget + 1) // scope.places - 1
         if scope.timed:
             depth, drafts = min(depth, _DEEPEST_TIMED), min(drafts, _MOST_TIMED)
-        usual = self._odds.chances()[: vocab_size if scope.branches else 1]
+        usual = self._odds.chances()[: vocab_size if scope.recipe.branches else 1]
         self.shapes: Sequence[Shape] = [Shape.likeliest(d + 1, drafts, usual) for d in range(depth)]
 
     def admit(self, i: int, prompt: Sequence[int]) -> None:
-        if self._scope.copies:
+        if self._scope.recipe.lookup:
             self._copiers[i] = Copier(prompt)
 
     def pick(self, rows: Mapping[int, Progress], reader: Reader) -> dict[int, Pick]:
@@ -86,9 +86,10 @@ class PlannedShape:
         def option(shape: Shape | None) -> tuple[float, int, Shape | None]:
             drawn, steps = (shape.chances(odds), len(shape.levels)) if shape else ([], 0)
             # As deep as the shape goes, lookup adds only what the model misses.
+            joins = self._scope.recipe.branches or not shape
             beside = [
                 node.chance * (1 - (level <= steps) * odds[0] ** level)
-                for level, node in enumerate(copied if self._scope.branches or not shape else (), 1)
+                for level, node in enumerate(copied if joins else (), 1)
             ]
             return *planner.best((drawn + beside)[:share], steps, least=len(drawn)), shape
 

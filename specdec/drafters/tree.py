@@ -37,7 +37,7 @@ class TreeDrafter:
         self._growers: dict[int, _Grower] = {}  # of the round
 
     def admit(self, i: int, prompt: Sequence[int]) -> None:
-        if self._scope.copies:
+        if self._scope.recipe.lookup:
             self._copiers[i] = Copier(prompt)
 
     def propose(self, rows: Mapping[int, Progress]) -> dict[int, Tree]:
@@ -70,7 +70,7 @@ class TreeDrafter:
     def _sizes(self) -> Counter[int]:
         """How many drafts each text gets. Where drafts are not optional, its first is sure."""
         drafts = sorted(
-            (bool(rank or self._scope.optional), -node.chance, i)
+            (bool(rank or self._scope.recipe.optional), -node.chance, i)
             for i, grower in self._growers.items()
             for rank, node in enumerate(grower.drafts)
         )
@@ -88,7 +88,7 @@ class TreeDrafter:
         unread.sort(key=lambda each: -each.node.chance)
         roots = [] if steps else [each for each in unread if not each.node.branch]
         chosen = self._worth_reading(unread, steps)
-        if not self._scope.optional:
+        if not self._scope.recipe.optional:
             return list(dict.fromkeys(roots + chosen))
         if roots and not chosen:
             nearest = min(roots, key=lambda each: growers[each.place].behind)
@@ -104,7 +104,7 @@ class TreeDrafter:
         unread = [each for each in unread if fees[each.place] < first]
         chances = sorted((node.chance for g in growers.values() for node in g.drafts), reverse=True)
         now, _ = planner.best(chances)
-        ranks = (first, second) if self._scope.branches else (first,)
+        ranks = (first, second) if self._scope.recipe.branches else (first,)
         for steps in range(1, max(grower.reach for grower in growers.values()) - taken + 1):
             found = [
                 node.chance * first ** (steps - 1) * odds
@@ -154,7 +154,7 @@ class _Grower:
         """The nodes that a step could read, likeliest first."""
         nodes = (self._all.root, *self.drafts) if self._nodes else ()
         unread = [node for node in nodes if node.guesses is None and len(node.branch) < self.reach]
-        return unread[: MOST_READ - len(self.read) if self._scope.branches else 1]
+        return unread[: MOST_READ - len(self.read) if self._scope.recipe.branches else 1]
 
     def to_read(self) -> Tree:
         return as_tree(self._row.tokens[-1], self.read[1:])
@@ -164,7 +164,7 @@ class _Grower:
         for node, own in zip(self.read[-len(logits) :], logits, strict=True):
             best = sampler.guesses(own, [*self._row.tokens, *node.branch], _RATED)
             guesses = odds.rate(*best, *self._all.copy_after(node))
-            self._all.expand(node, guesses, CHILDREN if self._scope.branches else 1)
+            self._all.expand(node, guesses, CHILDREN if self._scope.recipe.branches else 1)
         self.drafts, self.behind = self._all.likeliest(self._nodes), 0
 
     def draft(self, size: int) -> Tree:

@@ -5,10 +5,11 @@ from scipy.stats import chisquare
 from specdec.core import noise, verifiers
 from specdec.core.sampling import Sampler, probabilities
 from specdec.core.tree import Tree
+from specdec.registry import VERIFIERS, find
 
 
 def one_round(name, p, q, sampler, gamma=1):
-    verifier, tree = verifiers.VERIFIERS[name], Tree.chain([0])
+    verifier, tree = find(VERIFIERS[name]), Tree.chain([0])
     for depth in range(gamma):
         scores = sampler.scores(np.log(q), [0])
         token = sampler.choose(scores, 1 + depth, verifier.draft_noise).token
@@ -16,7 +17,7 @@ def one_round(name, p, q, sampler, gamma=1):
     return verifier.verify(tree, np.log([p] * len(tree)), [0], sampler)
 
 
-@pytest.mark.parametrize("name", verifiers.VERIFIERS)
+@pytest.mark.parametrize("name", VERIFIERS)
 @pytest.mark.parametrize(
     ("top_k", "expected"), [(0, [0.5, 0.3, 0.15, 0.05]), (2, [0.625, 0.375])], ids=["all", "top 2"]
 )

@@ -9,10 +9,11 @@ import torch
 
 from specdec.core.sampling import Sampler
 from specdec.core.tree import Tree
-from specdec.core.verifiers import VERIFIERS
+from specdec.core.verifiers import COUPLED
 from specdec.drafters import shapes
 from specdec.drafters.costs import Costs
 from specdec.kernels.cuda import twins
+from specdec.registry import VERIFIERS, find
 from specdec.runners.cuda.drafting import draw
 from specdec.runners.cuda.graphs import Graphs
 from specdec.runners.cuda.runner import CudaModel
@@ -84,7 +85,7 @@ def test_wide_passes_are_cut_only_above_the_largest_graph(model, graph_runs, row
     ("name", "settings"), [("coupled", {}), ("coupled", SAMPLED), ("rejection", SAMPLED)]
 )
 def test_drawn_rows_are_ruled_on_as_on_the_host_with_no_capture(model, graph_runs, name, settings):
-    verifier, target, draft = VERIFIERS[name], model.runner(3, 40), model.runner(3, 40)
+    verifier, target, draft = find(VERIFIERS[name]), model.runner(3, 40), model.runner(3, 40)
     verify = DeviceVerifier(verifier)
     verify.rehearse(target, Sampler(0, **settings), drafts=3)
     assert len(graph_runs) == len(dict(graph_runs)) + 3 == 11  # passes of 1 to 16; three verifiers
@@ -110,7 +111,7 @@ def test_drawn_rows_are_ruled_on_as_on_the_host_with_no_capture(model, graph_run
 @pytest.mark.parametrize("shares", [True, False])
 def test_the_next_batch_captures_nothing_and_another_size_frees_it(model, graph_runs, shares):
     model.shares_passes = shares
-    verify = DeviceVerifier(VERIFIERS["coupled"])
+    verify = DeviceVerifier(COUPLED)
     verify.rehearse(model.runner(3, 40), Sampler(0), drafts=1)
     graph_runs.clear()
     runner = model.runner(3, 50)

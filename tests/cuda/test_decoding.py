@@ -13,8 +13,9 @@ import torch
 from specdec import Decoder, SpecdecError
 from specdec.core.loop import decode
 from specdec.core.tree import Tree
-from specdec.core.verifiers import VERIFIERS
+from specdec.core.verifiers import COUPLED
 from specdec.events import Result
+from specdec.registry import VERIFIERS
 from specdec.request import Request
 from specdec.runners.cuda.graphs import Graphs
 from specdec.runners.cuda.verifier import DeviceVerifier
@@ -127,7 +128,7 @@ def test_a_tree_is_checked_in_one_pass_and_its_path_kept(old_card, target):
     expected = plain(target, PROMPT, 20, repetition_penalty=1.5)
     runner = loaded(target, device=old_card).target.runner(1, 40)
     runner.prefill({0: PROMPT[:-1]})
-    verify = DeviceVerifier(VERIFIERS["coupled"])
+    verify = DeviceVerifier(COUPLED)
     rows = {0: row(PROMPT, 20, repetition_penalty=1.5)}
     result = Result.of(s[0] for s in decode(runner, SecondChoice(PROMPT + expected), verify, rows))
     assert (result.token_ids, result.stats.target_passes) == (expected, 10)

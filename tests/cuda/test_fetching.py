@@ -5,7 +5,7 @@ import pytest
 
 from specdec.core.sampling import Sampler
 from specdec.core.tree import Tree
-from specdec.core.verifiers import VERIFIERS
+from specdec.core.verifiers import COUPLED
 from specdec.kernels.cuda import twins
 from specdec.runners.cuda.fetching import Fetching
 from specdec.runners.cuda.graphs import Graphs
@@ -52,4 +52,4 @@ def test_branches_that_the_table_cannot_hold_are_refused(model):
         runner.extend({0: Tree((0,) * 36, (-1, 0, 0, *range(2, 35)))})
     chain, sampler = Tree.chain([0] * 33), Sampler(0, repetition_penalty=1.5)
     with pytest.raises(ValueError, match="at most 32 nodes deep"):
-        DeviceVerifier(VERIFIERS["coupled"])(chain, runner.extend({0: chain})[0], [0], sampler)
+        DeviceVerifier(COUPLED)(chain, runner.extend({0: chain})[0], [0], sampler)

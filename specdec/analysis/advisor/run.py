@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...core.verifiers import VERIFIERS
 from ...errors import SpecdecError
 from ...events import Report
 from ...loaded_pair import LoadedPair
 from ...methods import Method
 from ...pairs import Catalogue, Pair
+from ...registry import VERIFIERS, find
 from ...settings import Settings
 from ..prompt_sets import Task
 from . import answers, serving
@@ -78,7 +78,7 @@ class _Advisor:
         self._questions = answers.pose(loaded, tasks, settings)
         self._asked = Counter(task.name for task in tasks)
         sampler = self._questions[0].request(loaded).sampler
-        self._fixes_text = VERIFIERS[settings.verifier].fixes_text(sampler)
+        self._fixes_text = find(VERIFIERS[settings.verifier]).fixes_text(sampler)
         self._costs = loaded.costs(report)
         self._written: tuple[Sample, Prices] | None = None
         self._described = replace(loaded, draft=None).describe()

@@ -38,7 +38,7 @@ def weigh(job: Request | Batch, method: Method, lanes: int) -> tuple[int, int]:
     """Its peak memory, and the process's private memory at its end. So many lanes ran before."""
     pair = job.pair
     private, models = 0, [pair.target]
-    if pair.draft and method.name not in ("baseline", "lookup"):
+    if pair.draft and method.recipe.model:
         models.append(pair.draft.model)
 
     def run() -> None:

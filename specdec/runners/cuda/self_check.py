@@ -13,10 +13,10 @@ from ...core.interfaces import Runner
 from ...core.noise import Purpose
 from ...core.sampling import Sampler
 from ...core.tree import Tree
-from ...core.verifiers import VERIFIERS
 from ...errors import SpecdecError, first_line
 from ...kernels.cuda import twins
 from ...kernels.cuda.operations import SLOT, Operations
+from ...registry import VERIFIERS, find
 from .. import devices
 from ..memory import is_shortage
 from ..model import Model, ModelInfo
@@ -166,7 +166,7 @@ def _rounds(model: CudaModel) -> Tensor:
     runner = _after(model, text)
     every: list[Tensor] = []
     for name, sampler in _ROUNDS * 2:  # the second time, each graph is replayed on new inputs
-        tree, verifier = Tree.chain(draft[len(every) :][:2]), VERIFIERS[name]
+        tree, verifier = Tree.chain(draft[len(every) :][:2]), find(VERIFIERS[name])
         text.append(tree.tokens[0])
         checked = runner.extend({0: tree})[0]
         ours = DeviceVerifier(verifier)(tree, checked, text, sampler)

@@ -11,7 +11,7 @@ from ...core import noise
 from ...core.noise import Purpose
 from ...core.sampling import NOT_FINITE, Choice, Sampler
 from ...core.tree import Tree
-from ...core.verifiers import Ruling, Verifier, follow, require_chain
+from ...core.verifiers import COUPLED, REJECTION, Ruling, Verifier, follow, require_chain
 from ...errors import SpecdecError
 from ...kernels.cuda.operations import BRANCH, DEEPEST, STRAIGHT, TOKEN
 from .drawn import Drawn
@@ -21,10 +21,16 @@ from .tables import bucket
 
 
 class DeviceVerifier:
+    """A verifier with no form here rules on the host, for the price of fetching the logits."""
+
     def __init__(self, verifier: Verifier) -> None:
         self._verifier = verifier
 
     def __call__(self, tree: Tree, checked: Pass, text: list[int], sampler: Sampler) -> Ruling:
+        if self._verifier not in (COUPLED, REJECTION):
+            tree = tree.fetch() if isinstance(tree, Drawn) else tree
+            logits = checked.logits[: len(tree)].to("cpu", copy=True).numpy()
+            return self._verifier.verify(tree, logits, text, sampler)
         # The penalty finds a node's ancestors in the table, which lists only so many.
         if len(tree) > DEEPEST and any(len(tree.lineage(n)) > DEEPEST for n in range(len(tree))):
             raise ValueError(f"A draft may be at most {DEEPEST} nodes deep.")
