@@ -35,5 +35,6 @@ def test_the_command_line_runs_what_was_added(tmp_path, folders, gpt2_tokenizer)
 
     target = transformers.AutoModelForCausalLM.from_pretrained(folders[0])
     assert result["token_ids"] == plain(target, gpt2_tokenizer.encode("Hello"), 12)
-    assert [node["parent"] for node in result["steps"][0]["nodes"][:4]] == [-1] * 4
-    assert result["stats"]["accepted"] > 0
+    stats = result["stats"]
+    assert stats["drafted"] >= 4 * (stats["target_passes"] - 1)  # four wide, but for the last
+    assert 0 < stats["accepted"] <= stats["target_passes"]
