@@ -42,7 +42,8 @@ Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Self = TypeVar("Self", bound="Checked")
 if TYPE_CHECKING:
-    MethodName = VerifierName = str
+    MethodName = str
+    VerifierName = str
 else:
     MethodName, VerifierName = Literal[tuple(METHODS)], Literal[tuple(VERIFIERS)]
 
