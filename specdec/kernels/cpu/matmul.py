@@ -3,14 +3,14 @@
 import numpy as np
 
 from .elementwise import F, bf16_bits, nearest_int
-from .isa import COLUMNS, DEAL, RUN
+from .isa import COLUMNS, DEAL, LANES, RUN
 from .jit import kernel
 from .packing import Matrices, Staging
 from .team import Worker, take_task, task
 from .tiles import Walk, share, tile, tile_count
 from .vectors import address
 
-_PREFETCH_BYTES = 768
+_PREFETCH_BYTES = 1536 if LANES == 16 else 768  # a wider tile gets through its weights sooner
 _TASKS_A_THREAD = 4
 
 
