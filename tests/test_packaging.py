@@ -6,9 +6,13 @@ import zipfile
 from importlib.metadata import requires, version
 from pathlib import Path
 
+import numba
+import pytest
 import yaml
 from packaging.requirements import Requirement
 
+from specdec import Decoder, SpecdecError
+from specdec.kernels.cpu import jit
 from specdec.pairs import Catalogue
 from specdec.ui.assets import RECORDINGS
 
@@ -33,6 +37,41 @@ print(specdec.__file__, "smollm2" in Catalogue.read().pairs, len(read_prompts())
         assert (tmp_path / "site/specdec" / name).is_file()
     for static in ("specdec/ui/static", "specdec/analysis/benchmark/static"):
         assert sorted(os.listdir(tmp_path / "site" / static)) == sorted(os.listdir(ROOT / static))
+
+
+def test_the_library_runs_with_no_package_of_the_page_or_of_a_gpu(folders):
+    absent = "accelerate bitsandbytes gradio pandas plotly scipy spaces starlette triton"
+    program = f"""
+import runpy, sys
+sys.modules.update(dict.fromkeys({absent.split()}))
+runpy.run_module("tests.library_alone")
+from specdec.cli import main
+main(["app"])
+"""
+    command = [sys.executable, "-c", program, *folders]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.stderr.endswith("The page needs gradio: pip install gradio.\n"), done.stderr
+    assert done.returncode == 2
+
+
+@pytest.mark.parametrize("absent", ["accelerate", "bitsandbytes"])
+def test_quantising_names_the_package_that_it_lacks(folders, monkeypatch, absent):
+    monkeypatch.setitem(sys.modules, absent, None)
+    with pytest.raises(SpecdecError, match=f"pip install {absent}"):
+        Decoder.load(folders[0], device="cpu", quantize="8bit")
+
+
+@pytest.mark.parametrize("obstacle", [None, "Not a directory", "is full"])
+def test_a_kernel_runs_whether_or_not_it_can_be_kept(tmp_path, monkeypatch, caplog, obstacle):
+    monkeypatch.setattr(jit, "_cache_folder", jit._cache_folder.__wrapped__)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    if obstacle == "Not a directory":  # permissions would not stop root
+        (tmp_path / "cache").touch()
+    elif obstacle:
+        monkeypatch.setattr(jit, "_ROOM_BYTES", 2**70)
+    assert jit.entry_point(lambda x: x + 1)(2) == 3
+    assert len(list(tmp_path.rglob("*.nbi"))) == (0 if obstacle else 1)
+    assert (f"{obstacle}" in caplog.text and "NUMBA_CACHE_DIR" in caplog.text) == bool(obstacle)
 
 
 def test_requirements_name_the_packages_dependencies():
