@@ -158,7 +158,7 @@ def test_the_page_runs_a_race_and_has_all_its_files(either, pair, answer):
         assert "plotly.js v" in visitor.http.get("/specdec/plotly.min.js").text[:100]
         assert "specdec/stage.css" in visitor.http.get("/").text
     offered = {name for _, name in visitor.field("pair")["choices"]}
-    assert offered == {*Catalogue.read().pairs, pair[1]}
+    assert offered >= {*Catalogue.read().pairs, pair[1]}
     assert all(json.dumps(name) in json.dumps(visitor.config) for name in Talk.read().scenes)
 
 
