@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
+# Not the dev extra, whose Triton goes with a newer torch.
 TEST_TOOLS := axe-playwright-python hatchling hypothesis playwright pytest scipy spaces
 
 .PHONY: run test test-slow test-lowest test-gpu lint browser
@@ -15,11 +16,12 @@ test: $(VENV)/.installed-dev browser
 test-slow: $(VENV)/.installed-dev browser
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
-# The oldest Python and the oldest dependencies that pyproject.toml allows. It needs uv.
-test-lowest:
-	uv venv --clear --python 3.10 $(LOWEST)
-	uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-deps pyproject.toml \
-		| uv pip install --python $(LOWEST) -r - -e . $(TEST_TOOLS)
+# The oldest Python and the oldest dependencies that pyproject.toml allows.
+test-lowest: $(VENV)/.installed-dev browser
+	$(BIN)/uv venv --clear --python 3.10 $(LOWEST)
+	$(BIN)/uv pip compile --python $(LOWEST) --resolution lowest-direct --no-deps pyproject.toml \
+		> $(LOWEST)/pins.txt
+	$(BIN)/uv pip install --python $(LOWEST) -r $(LOWEST)/pins.txt -e . $(TEST_TOOLS)
 	$(LOWEST)/bin/python -m pytest -m "not slow" $(ARGS)
 
 # With the machine's own Python: it installs nothing, and needs no network.
