@@ -53,7 +53,15 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(content, tmp_path):
 
 
 def test_a_name_stays_as_it_was_typed(tmp_path):
-    assert list(read(tmp_path, CLEAN.replace("mine", "1.70")).pairs) == ["1.70"]
+    catalogue = read(tmp_path, CLEAN.replace("mine", "1.70") + "    label: no\nwithout_gpu: 1.70")
+    assert catalogue.default({"device": "cpu"})[0] == "1.70"
+    assert catalogue.get("1.70").label == "no"
+
+
+def test_pairs_may_share_their_values_by_alias(tmp_path):
+    text = CLEAN.replace("mine:", "mine: &mine") + "  other: {<<: *mine, draft: b/small}"
+    other = read(tmp_path, text).get("other")
+    assert (other.target, other.draft) == ("a/large", "b/small")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +73,8 @@ def test_a_name_stays_as_it_was_typed(tmp_path):
         (CLEAN + "    dtype: half\n", "dtype cannot be 'half'"),
         (CLEAN.replace("    draft:", "\tdraft:"), "line 4"),
         (CLEAN + "without_gpu: other\n", "no pair called other"),
-        (CLEAN + "    label: 2026-13-45\n", "month"),
+        (CLEAN + "    label: 'open\n", "line 6: while scanning a quoted"),
+        (CLEAN + "    label: &a [*a]\n", "Line 6 holds an alias of itself"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         pytest.param("[" * 5000, "nests deeper", id="deep"),
         pytest.param("#" * 2**21, "limit of 1 MB", id="large"),

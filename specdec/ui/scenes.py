@@ -9,6 +9,7 @@ from pydantic import Field
 from ..errors import SpecdecError
 from ..files import read_yaml, shipped
 from ..pairs import Catalogue
+from ..prompts import require_content
 from ..settings import Checked, Settings
 
 
@@ -36,6 +37,7 @@ class Talk:
             for name, entry in _File.parse(content).scenes.items():
                 where = f"{path}, scene {name}"
                 scene = scenes[name] = Scene.parse(entry)
+                require_content(scene.prompt)
                 if unset := sorted({"eos_token_id", "inspect"} & scene.model_fields_set):
                     raise SpecdecError(f"The page has no control for {unset[0]}. Leave it out.")
                 if scene.method == "baseline":

@@ -10,11 +10,22 @@ def test_our_scenes_name_our_pairs():
     assert [scene.method for scene in scenes.values()] == [*["chain"] * 4, "lookup", "tree"]
 
 
+def test_values_mean_what_was_typed(tmp_path):
+    text = "\ufeff# Talk\r\nscenes:\r\n\r\n  a:\r\n    prompt: |-\r\n      1\r\n      # 2\r\n"
+    text += "    label: 2026-01-02\r\n    stop: no\r\n    seed: 010\r\n    chat: no\r\n    gamma: 4"
+    (tmp_path / "talk.yaml").write_bytes(text.encode())
+    scene = Talk.read(tmp_path / "talk.yaml").scenes["a"]
+    assert (scene.prompt, scene.label, scene.stop) == ("1\n# 2", "2026-01-02", ("no",))
+    assert (scene.seed, scene.chat, scene.gamma) == (10, False, 4)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("", "scenes is missing"),
         ("scenes: {a: {gamma: 3}}", "scene a: prompt is missing"),
+        ("scenes: {a: {prompt: ' '}}", "scene a: The prompt is empty"),
+        ("scenes: {a: {prompt: x, temperature: .nan}}", "scene a: temperature cannot be"),
         ("scenes: {a: {prompt: x, gama: 3}}", "scene a: .*Did you mean gamma"),
         ("scenes: {a: {prompt: x, pair: mine}}", "scene a: There is no pair called mine"),
         ("scenes: {a: {prompt: x, eos_token_id: 3}}", "no control for eos_token_id"),
