@@ -17,6 +17,12 @@ def changed(*path, to):
     return json.dumps(data).encode()
 
 
+def as_an_editor_saved_it():
+    text = json.dumps(json.loads(VERSION_1.read_bytes()), indent=2)
+    text = "# For the talk\n\n" + text.replace("\n", '\n  // "format": [\n', 1)
+    return text.replace("\n", "\r\n").encode("utf-8-sig")
+
+
 def spoilt():
     """Each file's bytes, and a pattern for the reason."""
     step = "lanes", "speculative", 1
@@ -27,7 +33,11 @@ def spoilt():
         (b"", "is damaged"),
         (VERSION_1.read_bytes()[:900], "is damaged"),
         (b"\xff\xfe{\x00", "UTF-8"),
-        (b"[" * 50_000 + b"]" * 50_000, "is damaged|is not a specdec recording"),
+        (b"[" * 50_000 + b"]" * 50_000, "nests deeper than the limit of 16"),
+        (b"[" * 17 + b"]" * 17, "nests deeper than the limit of 16"),
+        (b"[" * 16 + b"]" * 16, "is not a specdec recording"),
+        (VERSION_1.read_bytes().replace(b'"seed"', b'"seed":"1","seed"'), 'repeats the key "seed"'),
+        (VERSION_1.read_bytes().replace(b'"limit"', b'"limt"'), "race.limt: no such key"),
         (b'{"version": 2, "prompts": []}', "is not a specdec recording"),
         (changed("version", to=2), "version 2, but this specdec reads up to 1. Upgrade"),
         (changed("race", "models", to=...), "is damaged: race.*models"),

@@ -3,19 +3,24 @@
 They do not borrow from events.py, since a stored file must outlive any change there.
 """
 
+import json
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer
 
 from ..errors import SpecdecError
-from ..files import read_text
+from ..files import parse_json, read_text
 
 FORMAT, VERSION = "specdec recording", 1
 MAX_MEGABYTES = 64
 _OWN = "corrected", "bonus", "plain"  # the verdicts of the target's token
+_COMMENT = re.compile(r"^[ \t]*(?:#|//).*", re.MULTILINE)  # no JSON string spans lines
 
+Item = TypeVar("Item")
+Several = Annotated[list[Item], Field(fail_fast=True)]  # a million errors would fill the memory
 Count = Annotated[int, Field(ge=0)]
 Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -23,7 +28,7 @@ Index = Annotated[int, Field(ge=-1)]  # in a step's nodes; -1 is the text so far
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, extra="forbid")
 
 
 class _Node(_Part):
@@ -47,7 +52,7 @@ class _Option(_Part):
 class _Decision(_Part):
     after: Index
     rule: Literal["greedy", "noise", "ratio"]
-    options: list[_Option] = Field(min_length=1, max_length=64)
+    options: Several[_Option] = Field(min_length=1, max_length=64)
     random: Share | None
 
 
@@ -60,13 +65,13 @@ class _Seconds(_Part):
 
 class _Step(_Part):
     text: str
-    token_ids: list[Count] = Field(min_length=1)
-    nodes: list[_Node] = Field(min_length=1, max_length=64)
+    token_ids: Several[Count] = Field(min_length=1)
+    nodes: Several[_Node] = Field(min_length=1, max_length=64)
     seconds: _Seconds
     clock: Amount
     finish_reason: Literal["eos", "stop", "length"] | None
-    notes: list[str]
-    decisions: list[_Decision]
+    notes: Several[str]
+    decisions: Several[_Decision]
 
     def is_sound(self) -> bool:
         """Whether its tokens are a path down its tree, and each decision is of one of them."""
@@ -93,13 +98,15 @@ class _Model(_Part):
     device: str
     dtype: str
     quantize: str | None
-    left_out: list[str]
+    left_out: Several[str]
     weight_bytes: Count
     cache_bytes: Count
     cache_tokens: Count
     caches: Count
     renumbered: Count
     tokenizers: str = ""  # a draft's: what comparing them found. Early files lack it.
+    fixed_order: bool = False  # not every file has these two, and no replay needs them
+    shares: Several[Several[str | int]] = []
 
     @model_serializer(mode="wrap")
     def _as_it_was_read(self, dump: Callable[["_Model"], dict[str, Any]]) -> dict[str, Any]:
@@ -113,14 +120,14 @@ class _Method(_Part):
 
 class _Race(_Part):
     prompt: str
-    settings: dict[str, str | int | float | bool | list[str | int] | None]
+    settings: dict[str, str | int | float | bool | Several[str | int] | None]
     seed: str
     method: _Method
     limit: int = Field(ge=1)
-    models: list[_Model] = Field(min_length=1, max_length=2)
+    models: Several[_Model] = Field(min_length=1, max_length=2)
     machine: str
     date: str
-    notes: list[str]
+    notes: Several[str]
 
 
 class _Stats(_Part):
@@ -146,13 +153,8 @@ class _Outcome(_Part):
 
 
 class _Lanes(_Part):
-    speculative: list[_Step]
-    baseline: list[_Step]
-
-
-class _Header(_Part):
-    format: str = ""
-    version: int = 0
+    speculative: Several[_Step]
+    baseline: Several[_Step]
 
 
 class Recording(_Part):
@@ -169,7 +171,7 @@ class Recording(_Part):
         lanes: dict[str, list[Any]] = {"speculative": [], "baseline": []}
         for event in events:
             if event["type"] == "start":
-                parts["race"] = event
+                parts["race"] = {key: value for key, value in event.items() if key != "type"}
             elif event["type"] == "step":
                 lanes[event["lane"]].append(event["step"])
             else:
@@ -178,21 +180,23 @@ class Recording(_Part):
 
     @classmethod
     def read(cls, path: Path) -> "Recording":
-        text = read_text(path, MAX_MEGABYTES)
         try:
-            header = _Header.model_validate_json(text)
-            if header.format != FORMAT:
-                raise SpecdecError(f"{path} is not a specdec recording.")
-            if header.version > VERSION:
-                raise SpecdecError(
-                    f"{path} has format version {header.version}, but this specdec reads up to "
-                    f"{VERSION}. Upgrade specdec to play it."
-                )
-            recording = cls.model_validate_json(text)
+            data = parse_json(_COMMENT.sub("", read_text(path, MAX_MEGABYTES)))
+        except json.JSONDecodeError as error:
+            raise SpecdecError(f"{path} is damaged: it is not JSON ({error}).") from None
+        except ValueError as error:
+            raise SpecdecError(f"{path} is damaged: it {error}.") from None
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise SpecdecError(f"{path} is not a specdec recording.")
+        if isinstance(version := data.get("version"), int) and version > VERSION:
+            raise SpecdecError(
+                f"{path} has format version {version}, but this specdec reads up to {VERSION}. "
+                "Upgrade specdec to play it."
+            )
+        try:
+            recording = cls.model_validate(data)
         except ValidationError as error:
-            problem = error.errors()[0]
-            where = ".".join(map(str, problem["loc"]))
-            raise SpecdecError(f"{path} is damaged: {where or 'it'}: {problem['msg']}.") from None
+            raise SpecdecError(f"{path} is damaged: {_explain(error)}.") from None
         if flaw := recording._flaw():
             raise SpecdecError(f"{path} is damaged: {flaw}.")
         return recording
@@ -207,3 +211,11 @@ class Recording(_Part):
             if self.outcome and not ended:
                 return f"lanes.{lane} stops short of the race's end"
         return None
+
+
+def _explain(error: ValidationError) -> str:
+    """An unknown key first: if it is misspelt, it is why another one is missing."""
+    problems = error.errors(include_url=False)
+    unknown = next((problem for problem in problems if problem["type"] == "extra_forbidden"), None)
+    where = ".".join(map(str, (unknown or problems[0])["loc"]))
+    return f"{where:.200}: {'no such key is known' if unknown else problems[0]['msg']}"

@@ -10,13 +10,17 @@ from urllib.parse import urlsplit
 
 from ..analysis.recording import MAX_MEGABYTES, Recording
 from ..errors import cannot_serve
-from ..files import inert_json
+from ..files import MAX_JSON_DEPTH, inert_json
 from . import assets
 
 
 def file_format() -> dict[str, Any]:
     """What the page needs in order to check a recording."""
-    return {"schema": Recording.model_json_schema(), "megabytes": MAX_MEGABYTES}
+    return {
+        "schema": Recording.model_json_schema(),
+        "megabytes": MAX_MEGABYTES,
+        "depth": MAX_JSON_DEPTH,
+    }
 
 
 def render(recording: Recording) -> str:

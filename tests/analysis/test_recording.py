@@ -9,7 +9,7 @@ from specdec import SpecdecError
 from specdec.analysis.recording import Recording
 from specdec.cli import main
 from specdec.ui import assets
-from tests.recordings import VERSION_1, spoilt
+from tests.recordings import VERSION_1, as_an_editor_saved_it, spoilt
 from tests.support import plain
 
 
@@ -28,8 +28,7 @@ def test_a_stored_recording_opens_whole(path):
 
 
 def test_one_that_an_editor_has_saved_opens_too(tmp_path):
-    text = json.dumps(json.loads(VERSION_1.read_bytes()), indent=2).replace("\n", "\r\n")
-    (tmp_path / "race").write_bytes(text.encode("utf-8-sig"))
+    (tmp_path / "race").write_bytes(as_an_editor_saved_it())
     assert Recording.read(tmp_path / "race") == Recording.read(VERSION_1)
 
 

@@ -24,17 +24,21 @@ export function save(race, { schema }) {
 }
 
 /** The race in a Blob. Throws an Error that says what is wrong with it. */
-export async function read(file, name, { schema, megabytes }) {
+export async function read(file, name, { schema, megabytes, depth }) {
   const refuse = (why) => {
     throw new Error(`${name} ${why}.`);
   };
   if (file.size > megabytes * 2 ** 20) refuse(`is larger than the limit of ${megabytes} MB`);
-  let data;
+  let data, unfit;
   try {
-    data = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer()));
+    const whole = new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
+    const text = whole.replace(COMMENT, "$1");
+    unfit = repeatOrExcess(text, depth);
+    if (!unfit) data = JSON.parse(text);
   } catch (error) {
     refuse(`is damaged: it is not JSON in UTF-8 (${error.message})`);
   }
+  if (unfit) refuse(`is damaged: it ${unfit}`);
   const [format, version] = ["format", "version"].map((key) => schema.properties[key].const);
   if (data?.format !== format) refuse("is not a specdec recording");
   if (Number.isInteger(data.version) && data.version > version) {
@@ -44,6 +48,26 @@ export async function read(file, name, { schema, megabytes }) {
   const found = flaw(data, schema) ?? misfit(data);
   if (found) refuse(`is damaged: ${found}`);
   return raceOf(data);
+}
+
+const COMMENT = /(^|[\r\n])[ \t]*(?:#|\/\/)[^\r\n]*/g; // no JSON string spans lines
+const STRING_OR_BRACKET = /("[^"\\]*(?:\\.[^"\\]*)*"?)(\s*:)?|[[\]{}]/g;
+
+/** What JSON.parse would pass over in silence: a repeated key, or nesting past the limit. */
+function repeatOrExcess(text, depth) {
+  const open = []; // the keys so far of each object or array
+  for (const [mark, string, isKey] of text.matchAll(STRING_OR_BRACKET)) {
+    if (isKey) {
+      const key = JSON.parse(string);
+      if (open.at(-1)?.has(key)) return `repeats the key ${JSON.stringify(key.slice(0, 60))}`;
+      open.at(-1)?.add(key);
+    } else if (mark === "]" || mark === "}") {
+      open.pop();
+    } else if (!string && open.push(new Set()) > depth) {
+      return `nests deeper than the limit of ${depth} levels`;
+    }
+  }
+  return null;
 }
 
 const OWN = ["corrected", "bonus", "plain"]; // the verdicts of the target's token

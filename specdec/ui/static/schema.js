@@ -27,6 +27,10 @@ export function flaw(value, schema, root = schema, where = []) {
   if (isNumber && (value < schema.minimum || value > schema.maximum)) return wrong("it is out of range");
   if (value?.length < schema.minItems) return wrong("it has too few items");
   if (value?.length > schema.maxItems) return wrong("it has too many items");
+  // Before a missing key: if it is misspelt, it is why that one is missing.
+  const known = schema.additionalProperties === false && schema.properties;
+  const unknown = known ? Object.keys(value).find((key) => !Object.hasOwn(known, key)) : undefined;
+  if (unknown !== undefined) return `${[...where, unknown].join(".").slice(0, 200)}: no such key is known`;
   const missing = schema.required?.find((key) => !Object.hasOwn(value, key));
   if (missing) return wrong(`${missing} is missing`);
   if (schema.type !== "object" && schema.type !== "array") return null;
