@@ -84,7 +84,7 @@ EXCESSES = {
     "merges": (read_yaml, lambda: doubling("{k: x}", f"{{<<: [{'*, ' * 999}]}}", 3), "10,000 keys"),
     "aliased text": (read_yaml, lambda: doubling("x" * 2000, f"[{'*, ' * 999}]", 2), "1 MB"),
     "aliased depth": (read_yaml, lambda: doubling("x", "[*]", 9), "limit of 8 levels"),
-    "values": (read_yaml, lambda: "a: [" + "1," * 400_000, "10,000 keys"),
+    "values": (read_yaml, lambda: "a: [" + "1," * 10_000, "10,000 keys"),
     "lines": (read_prompts, lambda: "a\n" * 1_000_001, "limit of 1,000,000 lines"),
     "depth": (read_prompts, lambda: '{"prompt": "a", "x": ' + "[" * 10**6, "limit of 16 levels"),
     "errors": (

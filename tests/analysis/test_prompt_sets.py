@@ -24,6 +24,24 @@ def test_text_has_a_prompt_a_line(tmp_path):
     assert read(tmp_path, "set.txt", "one\r\n\r\n{two}") == [("prompt", "one"), ("prompt", "{two}")]
 
 
+@pytest.mark.parametrize("name", ["set.jsonl", "set.txt"])
+def test_json_lines_may_have_comments_and_be_joined_from_files(tmp_path, name, caplog):
+    content = '# Mine\n\ufeff{"prompt": "# x", "task": 0}\r  // {"prompt": "y"}\n'
+    assert (read(tmp_path, name, content), caplog.text) == ([("0", "# x")], "")
+
+
+def test_comments_in_text_are_left_out_but_not_in_silence(tmp_path, caplog):
+    tasks = read(tmp_path, "set.txt", "# Mine\nIs C# hard?\n #two\n// A loop")
+    assert [task.prompt for task in tasks] == ["Is C# hard?", "// A loop"]
+    assert "set.txt: lines that start with # are comments, and left out: 1, 3." in caplog.text
+
+
+def test_unknown_keys_are_named_once(tmp_path, caplog):
+    content = '{"prompt": "x", "taks": "a", "question_id": 1}\n' * 2
+    assert read(tmp_path, "set.jsonl", content) == [("prompt", "x")] * 2
+    assert caplog.text.count("set.jsonl: these keys are unknown, and left out: 'taks'.") == 1
+
+
 def test_a_set_sorted_by_task_is_cut_evenly():
     tasks = [Task(*pair) for pair in ("a1", "a2", "a3", "b4", "c5", "c6")]
     assert "".join(task.prompt for task in first_of_each(tasks, 2)) == "14526"
@@ -40,7 +58,12 @@ def test_our_own_tasks_take_turns():
         ("\n", "holds no prompts"),
         ('{"prompt": "a"}\n{"prompt":', "line 2 is not JSON"),
         ('[{"prompt": "a"}]', "holds a JSON array"),
-        ('{"text": "a"}', 'line 1 needs a "prompt"'),
+        ('{"text": "a"}', "line 1 needs a .*keys are ..text"),
+        ('\n{"prompt": "a", "prompt": "b"}', 'set.jsonl, line 2 repeats the key "prompt"'),
+        ('"a"', "line 1 is not an object"),
+        ("# nothing yet", "holds no prompts"),
+        ("a\0b\0", "not UTF-8"),
+        pytest.param(f'{{"prompt": "{"a" * 4_000_001}"}}', "line 1 has more than 4,0", id="long"),
         ('{"turns": []}', 'line 1 needs a "prompt"'),
     ],
 )
