@@ -136,12 +136,18 @@ class LoadedPair:
 
 
 def plan_pair(
-    target: Any, draft: Any, options: LoadOptions, report: Report = quiet, glance: bool = False
+    target: Any,
+    draft: Any,
+    options: LoadOptions,
+    report: Report = quiet,
+    glance: bool = False,
+    must_fit: bool = True,
 ) -> list[placement.Plan]:
-    """How the target, then the draft if any, would be run. Refuses a pair that would not fit."""
+    """How the target, then the draft if any, would be run."""
     given = [target] if draft is None else [target, draft]
     plans = planning.plan([Source(model, report, glance) for model in given], options)
-    placement.check_memory(plans)
+    if must_fit:
+        placement.check_memory(plans)
     return plans
 
 

@@ -11,7 +11,7 @@ from ..events import Report
 from ..loaded_pair import LoadedPair, plan_pair
 from ..pairs import Pair
 from ..request import Request
-from ..runners import devices, placement, planning
+from ..runners import devices, placement
 from ..runners.model import ModelInfo
 from ..runners.source import Source
 from ..settings import LoadOptions, Settings
@@ -84,8 +84,7 @@ def _plan(pair: Pair, report: Report) -> tuple[list[placement.Plan], bool | None
     """The plans, whether they fit if that is known, and what stands in the way."""
     plans: list[placement.Plan] = []
     try:
-        names = filter(None, (pair.target, pair.draft))
-        plans = planning.plan([Source(name, report, glance=True) for name in names], pair)
+        plans = plan_pair(pair.target, pair.draft, pair, report, glance=True, must_fit=False)
         placement.check_memory(plans)
     except SpecdecError as error:
         return plans, False if plans else None, str(error)
