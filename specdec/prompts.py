@@ -1,5 +1,6 @@
 """A prompt in any of its forms, as token ids."""
 
+import math
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from .errors import SpecdecError, first_line
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 
 MAX_CHARACTERS = 4_000_000
+_PIECE = 50_000  # characters
 
 
 def require_content(prompt: Prompt) -> None:
@@ -18,17 +20,20 @@ def require_content(prompt: Prompt) -> None:
             "A prompt is a string, a list of chat messages or a list of token ids, "
             f"not {type(prompt).__name__}."
         )
-    if not (prompt.strip() if isinstance(prompt, str) else prompt):
+    if not prompt.strip() if isinstance(prompt, str) else all(map(_is_blank_message, prompt)):
         raise SpecdecError("The prompt is empty. Type something for the model to answer.")
 
 
-def encode(prompt: Prompt, tokenizer: Any, chat: bool, vocab_size: int) -> list[int]:
+def encode(
+    prompt: Prompt, tokenizer: Any, chat: bool, vocab_size: int, context: float = math.inf
+) -> list[int]:
+    """A text that is far past `context` tokens is refused before all of it has been cut."""
     require_content(prompt)
     items: Sequence[Any] = prompt
     if not isinstance(prompt, str) and all(isinstance(i, numbers.Integral) for i in items):
         ids = [int(item) for item in items]
     else:
-        ids = _tokenize(prompt, tokenizer, chat)
+        ids = _tokenize(prompt, tokenizer, chat, context)
     if strays := [token for token in ids if not 0 <= token < vocab_size]:
         raise SpecdecError(
             f"The prompt has token {strays[0]}, but the model's ids are 0 to {vocab_size - 1}."
@@ -36,7 +41,7 @@ def encode(prompt: Prompt, tokenizer: Any, chat: bool, vocab_size: int) -> list[
     return ids
 
 
-def _tokenize(prompt: Any, tokenizer: Any, chat: bool) -> list[int]:
+def _tokenize(prompt: Any, tokenizer: Any, chat: bool, context: float) -> list[int]:
     if not isinstance(prompt, str) and not all(map(_is_message, prompt)):
         raise SpecdecError(
             'A list must hold only token ids, or only messages such as {"role": "user", '
@@ -52,11 +57,29 @@ def _tokenize(prompt: Any, tokenizer: Any, chat: bool) -> list[int]:
         text.encode()
     except UnicodeEncodeError:
         raise SpecdecError("The prompt is not valid Unicode. Save or type it as UTF-8.") from None
+    _refuse_if_far_too_long(text, tokenizer, context)
     # A template writes its own special tokens.
     ids = tokenizer.encode(text, add_special_tokens=not templated, verbose=False)
     if not ids:
         raise SpecdecError("The tokenizer knows no part of the prompt. Try other words.")
     return ids
+
+
+def _refuse_if_far_too_long(text: str, tokenizer: Any, context: float) -> None:
+    """Millions of characters would take many seconds, and a gigabyte."""
+    tokens = 0
+    for end in range(_PIECE, len(text), _PIECE):
+        piece = text[end - _PIECE : end]
+        tokens += len(tokenizer.encode(piece, add_special_tokens=False, verbose=False))
+        if tokens > 2 * context:  # a cut between pieces adds a token or two
+            raise SpecdecError(
+                f"The prompt has about {round(tokens * len(text) / end, -3):,.0f} tokens, but this "
+                f"model reads {context:,}, with its answer. Shorten it or pick another pair."
+            )
+
+
+def _is_blank_message(item: Any) -> bool:
+    return _is_message(item) and not item["content"].strip()
 
 
 def _is_message(item: Any) -> bool:

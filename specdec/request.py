@@ -32,7 +32,8 @@ class Request:
     def __init__(self, pair: LoadedPair, prompt: Prompt, settings: Settings) -> None:
         self.pair = pair
         self.settings = settings
-        self.prompt = encode(prompt, pair.tokenizer, settings.chat, pair.target.vocab_size)
+        sizes = pair.target.vocab_size, pair.target.context
+        self.prompt = encode(prompt, pair.tokenizer, settings.chat, *sizes)
         self.limit = min(settings.max_new_tokens, pair.target.context - len(self.prompt))
         if self.limit < 1:
             raise SpecdecError(
