@@ -134,12 +134,14 @@ class Source:
                 trust_remote_code=False,
                 use_kernels=False,  # or on a GPU it downloads code from the Hub, and runs it
                 output_loading_info=True,
+                ignore_mismatched_sizes=True,  # so that we can name one
                 **options,
             )
-        if found["missing_keys"]:  # transformers would fill them with random numbers
+        # transformers would fill them with random numbers.
+        if unfit := [*found["missing_keys"], *(name for name, *_ in found["mismatched_keys"])]:
             raise SpecdecError(
-                f"The weights of {self.name} lack {min(found['missing_keys'])}. "
-                "Download or save the model again."
+                f"The weights of {self.name} do not fit its config: {min(unfit)} is missing or "
+                "has the wrong shape. Download or save the model again."
             )
         return module
 
@@ -177,7 +179,13 @@ def _reading(part: str, name: str) -> Iterator[None]:
     except Exception as error:
         if is_shortage(error):
             raise
-        raise SpecdecError(f"Could not read the {part} of {name}: {first_line(error)}") from error
+        again = "save or copy it again"
+        if not _as_folder(name):  # the cache would serve the same bytes for ever
+            again = f"run `hf cache rm model/{name}` to download it again"
+        raise SpecdecError(
+            f"Could not read the {part} of {name}: {first_line(error).rstrip('.: ')}. "
+            f"If a file is damaged or incomplete, {again}."
+        ) from error
 
 
 def _as_folder(name: str) -> Path | None:

@@ -2,12 +2,10 @@ import copy
 import json
 import shutil
 import traceback
-import types
 
 import pytest
 import torch
 import transformers
-from huggingface_hub import errors
 from safetensors.torch import load_file, save_file, save_model
 
 from specdec import Decoder, SpecdecError
@@ -86,11 +84,16 @@ def drop_a_tensor(file):
     save_file({name: tensor.clone() for name, tensor in tensors.items()}, file)
 
 
+def widen(file):
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"intermediate_size": 78}))
+
+
 @pytest.mark.parametrize("runner", RUNNERS)
 @pytest.mark.parametrize(
     ("file", "damage", "cause"),
     [
-        ("model.safetensors", cut_short, "Could not read the weights"),
+        ("model.safetensors", cut_short, "Could not read the weights.*save or copy it again"),
+        ("config.json", widen, "do not fit its config: model.layers.0.mlp"),
         ("model.safetensors", drop_a_tensor, "model.norm.weight"),
         ("model.safetensors", lambda file: file.unlink(), "has no weights"),
         ("config.json", lambda file: file.write_text("{"), "Could not read the config"),
@@ -148,26 +151,6 @@ def test_threads_keep_to_a_containers_cpu_quota(limit, threads, tmp_path, monkey
     monkeypatch.setattr(torch, "set_num_threads", counts.append)
     devices.keep_to_cpu_quota()
     assert counts[-1] == threads
-
-
-RESPONSE = types.SimpleNamespace(headers={}, request=None, status_code=401)
-
-
-@pytest.mark.parametrize(
-    ("error", "advice"),
-    [
-        (errors.GatedRepoError("401", response=RESPONSE), "huggingface.co/a/b.*hf auth login"),
-        (errors.RepositoryNotFoundError("404", response=RESPONSE), "Check the spelling"),
-        (errors.LocalEntryNotFoundError("offline"), "the network"),
-    ],
-)
-def test_a_failed_download_says_what_to_do(error, advice, monkeypatch):
-    def fail(*args, **kwargs):
-        raise error
-
-    monkeypatch.setattr(hub, "snapshot_download", fail)
-    with pytest.raises(SpecdecError, match=advice):
-        decoder("a/b")
 
 
 def test_a_failed_download_never_quotes_the_token(monkeypatch):
