@@ -5,4 +5,5 @@ import sys
 from specdec.cli import main
 
 if __name__ == "__main__":
-    main(["app", *sys.argv[1:]])
+    sys.argv.insert(1, "app")
+    main()

@@ -1,18 +1,22 @@
-"""The pairs file: named model pairs, and which of them is the default."""
+"""The pairs file: named model pairs, and which of them is the default.
+
+Reading it imports no torch, so that a mistake in it is named at once.
+"""
 
 import contextlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from .errors import SpecdecError
 from .events import Report
 from .files import read_yaml, shipped
-from .loaded_pair import LoadedPair, plan_pair
-from .runners.devices import best_device
 from .settings import Checked, LoadOptions
+
+if TYPE_CHECKING:
+    from .loaded_pair import LoadedPair
 
 
 class Pair(LoadOptions):
@@ -21,10 +25,14 @@ class Pair(LoadOptions):
     tokenizer: str | None = Field(default=None, description="A hub id or a folder.")
     label: str | None = Field(default=None, description="The pair's name on the page.")
 
-    def load(self, report: Report) -> LoadedPair:
+    def load(self, report: Report) -> "LoadedPair":
+        from .loaded_pair import LoadedPair
+
         return LoadedPair.load(self.target, self.draft, self.tokenizer, self, report)
 
-    def place(self, report: Report) -> LoadedPair:
+    def place(self, report: Report) -> "LoadedPair":
+        from .loaded_pair import LoadedPair
+
         return LoadedPair.place(self.target, self.draft, self.tokenizer, self, report)
 
     def changed(self, changes: dict[str, Any]) -> "Pair":
@@ -68,6 +76,9 @@ class Catalogue:
 
     def default(self, changes: dict[str, Any]) -> tuple[str, Pair]:
         """With these changes: the first pair that fits the GPU, or else the one for a CPU."""
+        from .loaded_pair import plan_pair
+        from .runners.devices import best_device
+
         fallback = self.without_gpu or next(iter(self.pairs))
         device = changes.get("device", "auto")
         if (best_device() if device == "auto" else device) == "cpu":

@@ -1,7 +1,7 @@
 import pytest
 import transformers
 
-from specdec import SpecdecError, pairs
+from specdec import SpecdecError
 from specdec.pairs import Catalogue
 from specdec.runners import devices
 
@@ -31,8 +31,7 @@ def test_on_a_gpu_the_default_is_the_first_pair_that_fits(free, expected, tmp_pa
         config = transformers.LlamaConfig(num_hidden_layers=layers, dtype="bfloat16")
         config.save_pretrained(tmp_path / size)
         text += f"  {size}:\n    target: {tmp_path / size}\n"
-    for module in (pairs, devices):
-        monkeypatch.setattr(module, "best_device", lambda: "mps")
+    monkeypatch.setattr(devices, "best_device", lambda: "mps")
     monkeypatch.setattr(devices, "free_bytes", lambda device: free)
     name, pair = read(tmp_path, text).default({})
     assert (name, pair.device) == expected

@@ -8,15 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ..analysis.benchmark import report as html_report
-from ..analysis.benchmark.lineup import Lineup
-from ..analysis.prompt_sets import first_of_each, read_prompts
-from ..analysis.recording import Recording
 from ..errors import SpecdecError
-from ..files import write_text
 from ..redaction import hide_secrets, redact_output
-from ..ui import standalone
-from . import diagnosis, terminal
+from . import diagnosis, ending, terminal
 from .advise import advise
 from .flags import AsJson, BatchSize, Flags, PromptFile, with_flags
 from .generate import generate
@@ -51,18 +45,20 @@ def app(
     presets: Annotated[Path | None, typer.Option(help="Another file of scenes.")] = None,
 ) -> None:
     """Serve the race in the browser. Settings given here are the page's first values."""
+    from ..ui import ports
     from ..ui.exposure import Exposure, Login, on_zero_gpu
+    from ..ui.scenes import Talk
 
     login = None if auth is None else Login.parse(auth)
     redact = hide_secrets(*([login.password] if login else []))
     redact_output(redact, sys.stdout, sys.stderr)
+    talk = Talk.read(presets, flags.offered() if presets else None)  # ours may name a missing pair
+    ports.listen(host, port).close()  # before the wait for torch, and before any download
     if on_zero_gpu():
         from ..ui import zero_gpu  # noqa: F401, it has to come before torch
-    from ..ui.scenes import Talk
     from ..ui.server import serve
 
     catalogue, first = flags.catalogue()
-    talk = Talk.read(presets, catalogue if presets else None)  # ours may name a missing pair
     exposure = Exposure(host, port, share, public, login)
     serve(catalogue, first, flags.settings, exposure, redact, talk)
 
@@ -80,12 +76,15 @@ def replay(
     port: Port = 7860,
 ) -> None:
     """Play a recorded race in the browser, with no model and no network."""
+    from ..analysis.recording import Recording
+    from ..files import require_writable, write_text
+    from ..ui import standalone
+
     page = standalone.render(Recording.read(file))
     if html is None:
         standalone.serve(page, host, port)
-    elif html.exists() and html.samefile(file):
-        raise SpecdecError(f"{html} is the recording itself. Name another file for the page.")
     else:
+        require_writable(html, file)
         write_text(html, page)
 
 
@@ -121,23 +120,29 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time methods and gammas over a set of prompts, beside transformers."""
+    from ..analysis.benchmark import report as html_report
+    from ..analysis.benchmark.lineup import Lineup
+    from ..analysis.prompt_sets import first_of_each, read_prompts
+
     lists = method or (), gamma or (), peers or ()
     lineup = Lineup.parse(*lists, peer_dtype, memory_by_task, batch_size)
     tasks = first_of_each(read_prompts(prompts), per_task) if per_task else read_prompts(prompts)
     if html:
-        html_report.check(html)
+        html_report.check(html, prompts, flags.config)
     from ..analysis.benchmark.run import INTERRUPTED, benchmark
 
     with terminal.progress() as report:
         result = benchmark(flags.pair(), tasks, flags.settings, lineup, report)
-    if as_json:
-        print(json.dumps(result))
-    else:
-        terminal.show_benchmark(result)
-    if html:
-        html_report.write(result, html)
+    try:
+        if as_json:
+            terminal.write_line(json.dumps(result))
+        else:
+            terminal.show_benchmark(result)
+    finally:  # a closed pipe or a full disk need not cost the report too
+        if html:
+            html_report.write(result, html)
     if result["cut_short"] == INTERRUPTED:
-        raise typer.Exit(130)
+        raise typer.Exit(ending.INTERRUPTED)
     if result["cut_short"]:
         raise SpecdecError(result["cut_short"])
 
@@ -166,16 +171,10 @@ def doctor(flags: Flags, as_json: AsJson = False) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Without arguments, it is the process's own command line, and may end the process."""
     redact_output(hide_secrets(), sys.stderr)  # not stdout: a model's text stays exact
-    try:
-        commands(arguments, prog_name="specdec")
-    except SpecdecError as error:
-        terminal.tell(f"specdec: {error}", style="red")
-        sys.exit(2)
-    except ModuleNotFoundError as error:
-        if error.name not in ("gradio", "plotly"):  # which an install for the library may lack
-            raise
-        terminal.tell(
-            f"specdec: The page needs {error.name}: pip install {error.name}.", style="red"
-        )
-        sys.exit(2)
+    terminal.spell_out_what_cannot_be_encoded()
+    status = ending.status_of(lambda: commands(arguments, prog_name="specdec"))
+    if arguments is None:
+        ending.leave_if_held_up(status)
+    sys.exit(status)

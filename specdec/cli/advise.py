@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from ..analysis.prompt_sets import read_prompts
 from ..errors import SpecdecError
 from . import plot, terminal
 from .flags import AsJson, Flags, PromptFile, with_flags
@@ -37,6 +36,8 @@ def advise(
     as_json: AsJson = False,
 ) -> None:
     """Say whether speculation pays, and with which draft, method and gamma."""
+    from ..analysis.prompt_sets import read_prompts
+
     if flags.settings.method != "auto" or flags.settings.gamma != "auto":
         raise SpecdecError("advise finds the method and gamma. Leave them out, or use bench.")
     if seconds is not None and not 0 < seconds < math.inf:

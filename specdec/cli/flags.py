@@ -38,29 +38,33 @@ class Flags:
     settings: Settings
     name: str | None
     config: Path | None
+    file: "Catalogue"  # as it was read
     changes: dict[str, Any]  # to the pair: models and load options
+
+    def offered(self) -> "Catalogue":
+        """The pairs of the file, and that of --target under the target's name."""
+        from ..pairs import Pair
+
+        own = {self.changes["target"]: Pair.parse(self.changes)} if "target" in self.changes else {}
+        return replace(self.file, pairs=self.file.pairs | own)
 
     def pairs(self) -> "Catalogue":
         """The pairs of the file, with the load options applied."""
         import transformers
 
-        from ..pairs import Catalogue
         from ..runners.devices import keep_to_cpu_quota
 
         keep_to_cpu_quota()
         transformers.logging.disable_progress_bar()  # it would garble ours
-        catalogue = Catalogue.read(self.config)
         options = {k: v for k, v in self.changes.items() if k in LoadOptions.model_fields}
-        pairs = {name: pair.changed(options) for name, pair in catalogue.pairs.items()}
-        return replace(catalogue, pairs=pairs)
+        pairs = {name: pair.changed(options) for name, pair in self.file.pairs.items()}
+        return replace(self.file, pairs=pairs)
 
     def catalogue(self) -> tuple["Catalogue", str]:
         """The pairs on offer and the name of the chosen one, which has the flags applied."""
-        from ..pairs import Pair
-
         catalogue = self.pairs()
-        if "target" in self.changes:
-            name, pair = self.changes["target"], Pair.parse(self.changes)
+        if name := self.changes.get("target"):
+            pair = self.offered().get(name)
         elif self.name:
             name, pair = self.name, catalogue.get(self.name).changed(self.changes)
         else:
@@ -87,14 +91,21 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _gather(given: dict[str, Any]) -> Flags:
+    from ..pairs import Catalogue
+
+    if empty := [name for name in _MODEL_HELP if given.get(name) == ""]:  # an unset variable
+        raise SpecdecError(f"--{empty[0]} is empty. Give it a value, or leave it out.")
     if "pair" in given and "target" in given:
         raise SpecdecError("Give either --pair or --target, not both.")
     if given.get("eos_token_id") == ["none"]:
         given["eos_token_id"] = []
     settings = Settings.parse({k: given.pop(k) for k in Settings.model_fields if k in given})
     LoadOptions.parse({k: given[k] for k in LoadOptions.model_fields if k in given})
-    name, config = given.pop("pair", None), given.pop("config", None)
-    return Flags(settings, name, config and Path(config), given)
+    config = Path(given.pop("config")) if "config" in given else None
+    file = Catalogue.read(config)
+    if name := given.pop("pair", None):
+        file.get(name)
+    return Flags(settings, name, config, file, given)
 
 
 def _parameters() -> Iterator[inspect.Parameter]:

@@ -9,10 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..analysis.prompt_sets import Task, read_prompts
 from ..errors import SpecdecError
 from ..events import Result, Step, notes_of
-from ..files import require_writable
 from ..prompts import require_content
 from ..settings import USUAL_BATCH, Batching
 from . import terminal
@@ -41,13 +39,15 @@ def generate(
     elif record:
         raise SpecdecError("A recording holds one race. Give a prompt in place of --prompts.")
     else:
-        _many(flags, read_prompts(prompts), size, as_json)
+        _many(flags, prompts, size, as_json)
 
 
 def _one(flags: Flags, prompt: str, record: Path | None, as_json: bool) -> None:
+    from ..files import require_writable
+
     require_content(prompt)
     if record:
-        require_writable(record)
+        require_writable(record, flags.config)
     from ..analysis.telling import record_race
     from ..request import Request
 
@@ -68,8 +68,11 @@ def _one(flags: Flags, prompt: str, record: Path | None, as_json: bool) -> None:
         terminal.show_figures(result)
 
 
-def _many(flags: Flags, tasks: list[Task], size: int, as_json: bool) -> None:
+def _many(flags: Flags, prompts: Path, size: int, as_json: bool) -> None:
     """Whatever ends it, the rows that were finished have been written."""
+    from ..analysis.prompt_sets import read_prompts
+
+    tasks = read_prompts(prompts)
     from ..batch import Batch
 
     rows = []

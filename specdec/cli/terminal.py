@@ -1,6 +1,7 @@
 """What the commands print. Results go to stdout; progress and remarks to stderr."""
 
 import contextlib
+import io
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,6 +36,12 @@ def _harmless(content: str) -> str:
 
 def _text(content: str, style: str = "") -> Text:
     return Text(_harmless(content), style)
+
+
+def spell_out_what_cannot_be_encoded() -> None:
+    """A model may write any character, and a pipe on Windows takes few."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def tell(*lines: str, style: str = "dim") -> None:

@@ -9,7 +9,7 @@ from starlette.middleware import Middleware
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
-from ..errors import cannot_serve
+from ..errors import SpecdecError, first_line
 from ..pairs import Catalogue
 from ..prompts import MAX_CHARACTERS
 from ..redaction import Redact, hide_paths
@@ -94,8 +94,9 @@ def launch(page: gr.Blocks, exposure: Exposure) -> gr.Blocks:
             enable_monitoring=False,
             pwa=False,
         )
-    except OSError:
-        raise cannot_serve(exposure.address, exposure.port) from None
+    except OSError as error:
+        where = f"{exposure.address}:{exposure.port}"
+        raise SpecdecError(f"Cannot serve on {where}: {first_line(error)}") from None
     mode = "Public mode is on." if exposure.public else "For a public link, add --share."
     print(f"* Running on {page.local_url}\n* {mode}", flush=True)
     return page

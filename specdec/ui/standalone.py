@@ -1,6 +1,7 @@
 """A recording as one page that needs no server, model or network; and a server for that page."""
 
 import base64
+import contextlib
 import json
 import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,9 +10,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..analysis.recording import MAX_MEGABYTES, Recording
-from ..errors import cannot_serve
 from ..files import MAX_JSON_DEPTH, inert_json
-from . import assets
+from . import assets, ports
 
 
 def file_format() -> dict[str, Any]:
@@ -48,6 +48,10 @@ def serve(page: str, host: str, port: int) -> None:
     body = page.encode()
 
     class Handler(BaseHTTPRequestHandler):
+        def handle(self) -> None:
+            with contextlib.suppress(ConnectionError):  # a tab that was closed while it loaded
+                super().handle()
+
         def do_GET(self) -> None:
             if urlsplit(self.path).path != "/":
                 self.send_error(404)
@@ -61,11 +65,9 @@ def serve(page: str, host: str, port: int) -> None:
         def log_message(self, *_: Any) -> None:
             """A presenter's terminal stays quiet."""
 
-    try:
-        server = ThreadingHTTPServer((host, port), Handler)
-    except OSError:
-        raise cannot_serve(host, port) from None
-    with server:
+    with ThreadingHTTPServer((host, port), Handler, bind_and_activate=False) as server:
+        server.socket.close()
+        server.socket = ports.listen(host, port)
         print(f"* Running on http://{host}:{port}/", flush=True)
         server.serve_forever()
 

@@ -1,5 +1,7 @@
 """When the server is public. Nothing is launched, so no address is bound and no link opened."""
 
+import io
+
 import gradio as gr
 import pytest
 
@@ -15,6 +17,7 @@ def launched(monkeypatch, folders, tmp_path):
     config.write_text(f"pairs: {{empty: {{target: {tmp_path}}}}}")
     monkeypatch.setattr(gr.Blocks, "launch", lambda page, **options: seen.extend([page, options]))
     monkeypatch.setattr(Host, "preload", lambda *_: None)
+    monkeypatch.setattr("specdec.ui.ports.listen", lambda *_: io.StringIO())
     monkeypatch.setattr("specdec.cli.redact_output", lambda *_: None)
 
     def launched(flags="", status=0, **environment):

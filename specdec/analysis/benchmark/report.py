@@ -14,11 +14,11 @@ from .tables import Data, Table
 _STATIC = Path(__file__).parent / "static"
 
 
-def check(path: Path) -> None:
+def check(path: Path, *inputs: Path | None) -> None:
     """Refuse now what would fail after the run."""
     if importlib.util.find_spec("plotly") is None:
         raise SpecdecError("The HTML report needs Plotly. Install it, or leave out --html.")
-    require_writable(path)
+    require_writable(path, *inputs)
 
 
 def write(result: Data, path: Path) -> None:

@@ -1,0 +1,79 @@
+"""A Hugging Face Hub on loopback that serves one folder. A repo's name says how it misbehaves."""
+
+import contextlib
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+COMMIT = "a" * 40
+_ROUTE = re.compile(r"/(?:api/models/)?mock/([\w-]+)(?:/(revision|tree|resolve)/\w+/?([^?]*))?")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        repo, kind, name = _ROUTE.match(self.path).groups()
+        files, is_weights = self.server.files, name == "model.safetensors"
+        if repo == "unknown":
+            self._send(401, b"{}", {"X-Error-Code": "RepoNotFound"})
+        elif repo == "gated" and kind == "resolve":
+            self._send(401, b"{}", {"X-Error-Code": "GatedRepo"})
+        elif repo == "down":
+            self._send(503, b"{}")
+        elif repo == "portal":  # a guest network's login page
+            self._send(200, b"<html>Welcome</html>")
+        elif kind == "tree":
+            listing = [
+                {"type": "file", "path": path, "size": len(content), "oid": _digest(content)}
+                for path, content in files.items()
+            ]
+            self._send(200, json.dumps(listing).encode())
+        elif kind != "resolve":
+            siblings = [{"rfilename": path} for path in files]
+            about = {"id": f"mock/{repo}", "sha": COMMIT, "siblings": siblings}
+            self._send(200, json.dumps(about).encode())
+        elif is_weights and repo == "lost" and self.command == "GET":
+            self._send(404, b"{}")
+        else:
+            headers = {"ETag": _digest(files[name]), "X-Repo-Commit": COMMIT}
+            self._send(200, files[name], headers, stalls=is_weights and repo == "slow")
+
+    do_HEAD = do_GET
+
+    def _send(self, status, body, headers=(), stalls=False):
+        self.send_response(status)
+        for header in {"Content-Length": len(body), **dict(headers)}.items():
+            self.send_header(*header)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body[: len(body) // 2] if stalls else body)
+            if stalls:
+                self.server.stalled.set()
+                self.server.released.wait()
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, *_):
+        pass
+
+
+def _digest(content):
+    return hashlib.sha1(content).hexdigest()
+
+
+@contextlib.contextmanager
+def serving(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        server.stalled, server.released = threading.Event(), threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.released.set()
+            server.shutdown()

@@ -1,0 +1,120 @@
+"""Downloads that go wrong, against a mock of the Hub."""
+
+import errno
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+from huggingface_hub import constants
+
+from specdec import SpecdecError
+from specdec.runners import hub
+from tests.mock_hub import serving
+from tests.support import PROMPT, decoder, plain
+
+
+@pytest.fixture
+def mock(target, tmp_path, monkeypatch):
+    target.save_pretrained(tmp_path / "model")
+    with serving(tmp_path / "model") as server:
+        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(hub, "_silent_until", {})
+        yield server
+
+
+@pytest.fixture(params=["refused", "silent", "offline"])
+def cut_off(request, mock, monkeypatch):
+    """Ends the network in one of three ways, and gives the words for it."""
+
+    def cut_off():
+        if request.param == "offline":
+            monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+            return "HF_HUB_OFFLINE is set"
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{port.getsockname()[1]}")
+        if request.param == "refused":
+            return "the Hub is out of reach .*refused"
+        port.listen()
+        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.05)
+        return "the Hub is out of reach .no answer in 0.05 s"
+
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        yield cut_off
+
+
+def load(repo):
+    return decoder(f"mock/{repo}", runner="reference")
+
+
+@pytest.mark.parametrize(
+    ("repo", "cause"),
+    [
+        ("unknown", "neither a folder nor a model.*Check the spelling"),
+        ("gated", "is gated: .*huggingface.co/mock/gated.*hf auth login"),
+        ("down", "is not downloaded, and the Hub is out of reach .*503"),
+        ("portal", "Could not download mock/portal .*Check the network"),
+    ],
+)
+def test_a_failed_download_names_its_cause(mock, repo, cause):
+    with pytest.raises(SpecdecError, match=cause):
+        load(repo)
+
+
+def test_without_a_network_only_a_whole_download_loads(cut_off, target):
+    load("whole")
+    with pytest.raises(SpecdecError, match="Could not download mock/lost"):
+        load("lost")
+    why = cut_off()
+    assert load("whole").generate(PROMPT, max_new_tokens=3, gamma=1).token_ids == plain(
+        target, PROMPT, 3
+    )
+    with pytest.raises(SpecdecError, match=f"mock/new is not downloaded, and {why}"):
+        load("new")
+    # Older versions of huggingface_hub do not know what a snapshot lacks.
+    with pytest.raises(SpecdecError, match=f"only partly downloaded, and {why}|has no weights"):
+        load("lost")
+
+
+def test_a_damaged_download_says_how_to_be_rid_of_it(mock, tmp_path):
+    load("whole")
+    next(tmp_path.glob("cache/*/snapshots/*/model.safetensors")).write_bytes(b"")
+    with pytest.raises(SpecdecError, match="hf cache rm model/mock/whole"):
+        load("whole")
+
+
+def test_a_full_disk_is_named_with_its_folder(mock, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("huggingface_hub.file_download.http_get", full)
+    with pytest.raises(SpecdecError, match=r"save mock/whole in .*cache: No space left"):
+        load("whole")
+
+
+def test_ctrl_c_ends_a_command_whose_download_has_stalled(mock, tmp_path):
+    program = """
+import signal
+from specdec import cli, events
+from specdec.runners import hub
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.commands = lambda *_, **__: hub.download("mock/slow", ["*.safetensors"], events.quiet)
+cli.main()
+"""
+    patient = {"HF_HUB_DOWNLOAD_TIMEOUT": "600", "HF_HUB_OFFLINE": "0"}
+    where = {"HF_ENDPOINT": mock.url, "HF_HUB_CACHE": str(tmp_path / "cache")}
+    command, environment = [sys.executable, "-c", program], os.environ | patient | where
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert mock.stalled.wait(60)
+            process.send_signal(signal.SIGINT)
+            said = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert (process.returncode, said) == (130, "specdec: Interrupted.\n")
