@@ -40,6 +40,7 @@ def spoilt():
         (VERSION_1.read_bytes().replace(b'"limit"', b'"limt"'), "race.limt: no such key"),
         (b'{"version": 2, "prompts": []}', "is not a specdec recording"),
         (changed("version", to=2), "version 2, but this specdec reads up to 1. Upgrade"),
+        (as_an_editor_saved_it().replace(b'"version": 1', b'"version": 3'), "version 3"),
         (changed("race", "models", to=...), "is damaged: race.*models"),
         (changed(*step, "clock", to="soon"), "lanes.speculative.1.clock"),
         (changed(*step, "seconds", "draft", to=-1), "lanes.speculative.1.seconds.draft"),

@@ -18,6 +18,7 @@ MARKUP = "[red]</script><b>$x"
 @pytest.fixture
 def bench(models, tmp_path, monkeypatch):
     monkeypatch.setattr("specdec.analysis.machine.bandwidth", lambda device: 1e10)  # it is slow
+    monkeypatch.setattr("gc.collect", lambda: 0)  # so is this, before every weighing
     rows = [(MARKUP, "Hello"), ("story", "Once upon a time"), (MARKUP, "a b a b a")]
     prompts = tmp_path / "prompts.jsonl"
     prompts.write_text("\n".join(json.dumps({"task": t, "prompt": p}) for t, p in rows))
@@ -26,6 +27,7 @@ def bench(models, tmp_path, monkeypatch):
 
 def test_bench_charges_a_batchs_rounds_once(run, models, prompts, monkeypatch):
     monkeypatch.setattr("specdec.analysis.machine.bandwidth", lambda _: 1e9)
+    monkeypatch.setattr("gc.collect", lambda: 0)
     monkeypatch.setattr("specdec.core.stopwatch.perf_counter", itertools.count().__next__)
     flags = "--batch-size", 2, "--gamma", 2, "--max-new-tokens", 5, "--json"
     result = json.loads(run("bench", "--prompts", prompts, *models, *flags)[1])
