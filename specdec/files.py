@@ -8,7 +8,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -17,7 +17,9 @@ from .errors import SpecdecError
 MAX_JSON_DEPTH = 16
 
 _PACKAGE = Path(__file__).parent
+_JSON_BRACKETS = 2_000_000  # each may become a list or a dict, of many times its size
 _YAML_MEGABYTES, _YAML_VALUES, _YAML_DEPTH = 1, 10_000, 8
+_TEXT = "tag:yaml.org,2002:str"
 
 
 def shipped(name: str) -> Path:
@@ -53,6 +55,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def parse_json(text: str) -> Any:
     """Raises a ValueError that says why not, to follow the name of the file or the line."""
+    if text.count("[") + text.count("{") > _JSON_BRACKETS:
+        raise ValueError(f"has more than the limit of {_JSON_BRACKETS:,} opening brackets")
     too_deep = ValueError(f"nests deeper than the limit of {MAX_JSON_DEPTH} levels")
     try:
         value = _STRICT_JSON.decode(text)
@@ -151,11 +155,6 @@ class _StrictLoader(yaml.SafeLoader):
     called 1.70, a prompt may be "yes", and a seed of 010 is not 8.
     """
 
-    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
-        first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._extents: dict[yaml.Node, _Extent] = {}  # of finished nodes
@@ -174,6 +173,8 @@ class _StrictLoader(yaml.SafeLoader):
 
     def _measure(self, node: Any) -> _Extent:
         if isinstance(node, yaml.ScalarNode):
+            if not node.tag.endswith((":null", ":merge")):
+                node.tag = _TEXT
             return _Extent(1, len(node.value), 1)
         children = node.value
         if isinstance(node, yaml.MappingNode):
@@ -205,4 +206,4 @@ def _check_keys(mapping: yaml.MappingNode) -> None:
             raise SpecdecError(f"Line {key.start_mark.line + 1} repeats {key.value}.")
         seen.add(key.value)
         if key.value != "<<":
-            key.tag = "tag:yaml.org,2002:str"
+            key.tag = _TEXT

@@ -87,6 +87,7 @@ EXCESSES = {
     "values": (read_yaml, lambda: "a: [" + "1," * 10_000, "10,000 keys"),
     "lines": (read_prompts, lambda: "a\n" * 1_000_001, "limit of 1,000,000 lines"),
     "depth": (read_prompts, lambda: '{"prompt": "a", "x": ' + "[" * 10**6, "limit of 16 levels"),
+    "brackets": (Recording.read, lambda: "[" + "{}," * 2_000_000 + "1]", "2,000,000 opening"),
     "errors": (
         Recording.read,
         lambda: changed("lanes", "baseline", to=[{}] * 100_000).decode(),
