@@ -1,7 +1,7 @@
 import pytest
 import transformers
 
-from specdec import SpecdecError, pairs
+from specdec import SpecdecError
 from specdec.pairs import Catalogue
 from specdec.runners import devices
 
@@ -31,8 +31,7 @@ def test_on_a_gpu_the_default_is_the_first_pair_that_fits(free, expected, tmp_pa
         config = transformers.LlamaConfig(num_hidden_layers=layers, dtype="bfloat16")
         config.save_pretrained(tmp_path / size)
         text += f"  {size}:\n    target: {tmp_path / size}\n"
-    for module in (pairs, devices):
-        monkeypatch.setattr(module, "best_device", lambda: "mps")
+    monkeypatch.setattr(devices, "best_device", lambda: "mps")
     monkeypatch.setattr(devices, "free_bytes", lambda device: free)
     name, pair = read(tmp_path, text).default({})
     assert (name, pair.device) == expected
@@ -53,7 +52,15 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(content, tmp_path):
 
 
 def test_a_name_stays_as_it_was_typed(tmp_path):
-    assert list(read(tmp_path, CLEAN.replace("mine", "1.70")).pairs) == ["1.70"]
+    catalogue = read(tmp_path, CLEAN.replace("mine", "1.70") + "    label: no\nwithout_gpu: 1.70")
+    assert catalogue.default({"device": "cpu"})[0] == "1.70"
+    assert catalogue.get("1.70").label == "no"
+
+
+def test_pairs_may_share_their_values_by_alias(tmp_path):
+    text = CLEAN.replace("mine:", "mine: &mine") + "  other: {<<: *mine, draft: b/small}"
+    other = read(tmp_path, text).get("other")
+    assert (other.target, other.draft) == ("a/large", "b/small")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +72,8 @@ def test_a_name_stays_as_it_was_typed(tmp_path):
         (CLEAN + "    dtype: half\n", "dtype cannot be 'half'"),
         (CLEAN.replace("    draft:", "\tdraft:"), "line 4"),
         (CLEAN + "without_gpu: other\n", "no pair called other"),
-        (CLEAN + "    label: 2026-13-45\n", "month"),
+        (CLEAN + "    label: 'open\n", "line 6: while scanning a quoted"),
+        (CLEAN + "    label: &a [*a]\n", "Line 6 holds an alias of itself"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         pytest.param("[" * 5000, "nests deeper", id="deep"),
         pytest.param("#" * 2**21, "limit of 1 MB", id="large"),
