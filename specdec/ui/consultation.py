@@ -11,22 +11,22 @@ from ..events import Report
 from ..loaded_pair import LoadedPair
 from ..pairs import Catalogue, Pair
 from ..settings import Settings
+from .form import Question
 
 
 @dataclass(frozen=True)
 class Consultation:
     pair: Pair
     settings: Settings
-    drafts: str  # as typed, one a line; so are the prompts
-    prompts: str
+    question: Question
     catalogue: Catalogue  # for suggestions
     applying: Callable[[dict[str, Any]], list[Any] | None]  # the controls' values for a choice
 
     def events(self, loaded: LoadedPair, report: Report) -> Events:
-        tasks = [Task("your prompts", line) for line in _lines(self.prompts)] or read_prompts()
+        tasks = [Task("your prompts", text) for text in self.question.prompts] or read_prompts()
         advice = advisor.advise(
             self.pair,
-            _lines(self.drafts),
+            self.question.drafts,
             tasks,
             self.settings,
             report,
@@ -34,7 +34,3 @@ class Consultation:
             catalogue=self.catalogue,
         )
         yield {"type": "advice", "advice": advice, "values": self.applying(advice["best"])}
-
-
-def _lines(text: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, text.split("\n")))))

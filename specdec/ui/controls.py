@@ -6,12 +6,13 @@ from typing import Any, get_args
 import gradio as gr
 
 from ..analysis.prompt_sets import Task, first_of_each, read_prompts
-from ..methods import UNTIMED_GAMMA
+from ..methods import UNTIMED_GAMMA, Method
 from ..pairs import Catalogue, Pair
 from ..settings import Checked, LoadOptions, Settings, Slider
+from .form import Form
 from .limits import Limits
-from .method_control import link_method, method_control
-from .pair_control import OWN, pair_fields, take_pair
+from .method_control import link_method, method_control, runnable
+from .pair_control import OWN, chosen_pair, pair_fields
 from .scenes import Scene
 
 _CONTINUATION = Task("continuation", "The best way to learn a new language is")
@@ -35,6 +36,16 @@ def _typed(settings: Settings) -> dict[str, str]:
         "seed": "" if settings.seed is None else str(settings.seed),
         "stop": "\n".join(stop.replace("\n", r"\n") for stop in settings.stop),
     }
+
+
+def _untyped(values: dict[str, Any]) -> dict[str, Any]:
+    """The reverse. What is no text is left for Settings to judge."""
+    seed, stop = values["seed"], values["stop"]
+    if isinstance(seed, str):
+        seed = seed.strip() or None
+    if isinstance(stop, str):
+        stop = [line.replace(r"\n", "\n") for line in stop.splitlines() if line]
+    return values | {"seed": seed, "stop": stop}
 
 
 class Controls:
@@ -69,25 +80,23 @@ class Controls:
     def read(self, raw: tuple[Any, ...]) -> tuple[Pair, str, Settings]:
         """The values of `inputs` as the browser sent them, checked here and not by Gradio."""
         values = dict(zip(self._fields, raw, strict=True))
-        options = {name: values.pop(name, None) for name in _LOAD_CHOICES}
-        pair = take_pair(values, self._catalogue)
-        pair = pair.changed({name: value for name, value in options.items() if value})
-        prompt = values.pop("prompt") or ""
+        form = Form.parse({name: values.pop(name) for name in Form.model_fields if name in values})
+        options = {name: values.pop(name, "") for name in _LOAD_CHOICES}
+        pair = chosen_pair(form, self._catalogue, public=self._limits is not None)
+        pair = pair.changed({name: value for name, value in options.items() if value != ""})
         # With a number, method auto would be a fixed chain under another name.
-        if values.pop("auto_gamma") or values["method"] == "auto":
+        if form.auto_gamma or values["method"] == "auto":
             values["gamma"] = "auto"
-        values["seed"] = str(values["seed"] or "").strip() or None
-        lines = str(values["stop"] or "").splitlines()
-        values["stop"] = [line.replace(r"\n", "\n") for line in lines if line]
-        return pair, prompt, Settings.parse(self._settings.model_dump() | values)
+        return pair, form.prompt, Settings.parse(self._settings.model_dump() | _untyped(values))
 
     def showing(self, scene: Scene) -> list[Any]:
         """The values of `inputs` for a scene; None where one stays as it is."""
         automatic = scene.gamma == "auto"
         pair = scene.pair if scene.pair in self._catalogue.pairs else None
+        has_draft = pair is None or bool(self._catalogue.get(pair).draft)
         values = scene.model_dump() | {
             "pair": pair,
-            "method": "chain" if scene.method == "auto" and not automatic else scene.method,
+            "method": runnable(Method(scene.method, scene.gamma), has_draft),
             "gamma": None if automatic else scene.gamma,
             "auto_gamma": automatic,
             **_typed(scene),
@@ -150,7 +159,9 @@ class Controls:
             lines=2,
             elem_id="stop-strings",
         )
-        self._fields["chat"] = gr.Checkbox(settings.chat, label="Use the chat template")
+        self._fields["chat"] = gr.Checkbox(
+            settings.chat, label="Use the chat template", elem_id="chat"
+        )
 
     def _add_load_choices(self) -> None:
         for name, label in _LOAD_CHOICES.items():

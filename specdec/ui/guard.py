@@ -8,6 +8,7 @@ import json
 import re
 from typing import Any
 
+from gradio.data_classes import PredictBody
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
@@ -21,7 +22,7 @@ _BEFORE_LOGIN = re.compile(
     r"|POST /login"
 )
 _AFTER_LOGIN = re.compile(rf"GET /config|GET /gradio_api/(info|queue/data)|{_JOIN}")
-_MAX_KEY = 64  # characters of a tab's key, which Gradio keeps long after the tab has gone
+_KEY = re.compile(r"[\w-]{1,64}")  # of a tab. Gradio keeps it long after the tab has gone.
 
 
 class Guard:
@@ -74,15 +75,17 @@ def _route(request: Request) -> str:
     return f"{'GET' if request.method == 'HEAD' else request.method} {path}"
 
 
-def _is_page_event(body: bytearray, functions: dict[int, Any]) -> bool:
+def _is_page_event(body: bytearray, functions: dict[Any, Any]) -> bool:
     """Values must be plain: Gradio takes some objects for files or URLs, and fetches them."""
     try:
-        event = json.loads(body)
-        function, values, key = functions[event["fn_index"]], event["data"], event["session_hash"]
+        # FastAPI would check it likewise, but fails to write a refusal that quotes NaN.
+        event = PredictBody.model_validate(json.loads(body), strict=True)
+        function, values = functions[event.fn_index], event.data
         return (
             function.fn is not None
-            and not event.get("batched")
-            and 0 < len(key) <= _MAX_KEY
+            and not event.batched
+            and not event.simple_format  # which sends the whole log with every update
+            and _KEY.fullmatch(event.session_hash or "") is not None
             and len(values) == len(function.inputs)
             and not any(isinstance(value, dict | list) for value in values)
         )

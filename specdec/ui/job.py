@@ -1,5 +1,6 @@
 """One piece of work for the inference thread, as the page sees it."""
 
+import json
 import uuid
 from typing import Any
 
@@ -44,7 +45,7 @@ class Job:
         self.status = None
         quoting = {key: self._redacted(event[key]) for key in _QUOTING if key in event}
         # Gradio warns of "<script" in any value, though ours is never parsed as HTML.
-        self._lines.append(inert_json(event | quoting) + "\n")
+        self._lines.append(inert_json(_finite(event | quoting)) + "\n")
 
     @property
     def log(self) -> str:
@@ -57,3 +58,8 @@ class Job:
         if isinstance(value, list | tuple):
             return [self._redacted(item) for item in value]
         return self._redact(value) if isinstance(value, str) else value
+
+
+def _finite(event: Event) -> Any:
+    """With None for Infinity and NaN, at which a browser's JSON parser would give up."""
+    return json.loads(json.dumps(event), parse_constant=lambda _: None)

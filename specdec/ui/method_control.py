@@ -6,47 +6,63 @@ from typing import Any
 
 import gradio as gr
 
+from ..errors import SpecdecError
+from ..methods import BASELINE, UNTIMED_GAMMA, Method
 from ..pairs import Catalogue, Pair
+from ..registry import METHODS
 from ..settings import Settings
 from .pair_control import OWN
 
-_LABELS = {"chain": "chain", "tree": "tree", "lookup": "lookup", "auto": "auto: fastest"}
+_SIMPLEST = Method("auto", UNTIMED_GAMMA)  # a chain, or lookup with no draft model
+
+
+def runnable(method: Method, has_draft: bool) -> str:
+    """The name of what would run; in place of a method that lacks its draft model, the simplest.
+
+    What only the loaded models or the verifier rule out is left for the race to refuse.
+    """
+    try:
+        return method.resolve(has_draft, fixes_text=True, takes_no_tree=None).name
+    except SpecdecError:
+        return runnable(_SIMPLEST, has_draft)
 
 
 def method_control(settings: Settings, pair: Pair) -> gr.Radio:
-    first = _first_method(settings, pair)
-    labels = {first: first} | _LABELS if first not in _LABELS else _LABELS
-    choices = [(label, name) for name, label in labels.items()]
+    """Unless a method was asked for, it opens on the simplest, which is the one to learn from."""
+    asked = "method" in settings.model_fields_set
+    method = Method(settings.method, settings.gamma) if asked else _SIMPLEST
+    first = runnable(method, bool(pair.draft))
+    names = [name for name in METHODS if name != BASELINE.name or name == first]
+    choices = [("auto: fastest" if name == "auto" else name, name) for name in names]
     return gr.Radio(choices, value=first, label="Method", elem_id="method")
 
 
-def _first_method(settings: Settings, pair: Pair) -> str:
-    """A chain is the one to learn from. Auto with a fixed gamma is one too, so it is shown so."""
-    asked = settings.method if "method" in settings.model_fields_set else "chain"
-    if asked == "auto" and settings.gamma != "auto":
-        asked = "chain"
-    return "lookup" if asked in ("chain", "tree") and not pair.draft else asked
-
-
 def link_method(fields: dict[str, Any], catalogue: Catalogue) -> None:
-    """In the browser: method auto always has gamma auto, and a pair with no draft has lookup."""
+    """In the browser: the control shows what will run, and method auto always has gamma auto."""
     method, pair, gamma, auto = (fields[name] for name in ("method", "pair", "gamma", "auto_gamma"))
     draft = fields.get("draft")  # not in public mode
     state = [method, auto, pair, *filter(None, [draft])]
     draftless = json.dumps([name for name, entry in catalogue.pairs.items() if not entry.draft])
     lacks_draft = f"(pair === {json.dumps(OWN)} ? !draft?.trim() : {draftless}.includes(pair))"
-    simplest = f"({lacks_draft} ? 'lookup' : 'chain')"
-    fixed = f"(method === 'auto' ? {simplest} : method)"
-    possible = f"(['chain', 'tree'].includes(method) && {lacks_draft} ? 'lookup' : method)"
+
+    def by_draft(asked: Method) -> list[str]:
+        return [runnable(asked, has_draft) for has_draft in (True, False)]
+
+    def running(depth: Any) -> str:
+        table = {name: by_draft(Method(name, depth)) for name in METHODS}
+        return f"({json.dumps(table)})[method][+{lacks_draft}]"
 
     def link(event: Callable[..., Any], outputs: Any, value: str) -> None:
         event(None, state, outputs, js=f"(method, auto, pair, draft) => {value}")
 
+    fixed, possible = running(UNTIMED_GAMMA), running("auto")
     link(method.input, auto, "auto || method === 'auto'")
     link(gamma.input, [method, auto], f"[{fixed}, false]")
     link(auto.input, method, f"auto ? method : {fixed}")
     link(pair.change, method, possible)
     if draft:
         # Who types a draft means it to be used. Gradio's `input` event would miss a paste.
-        unused = "method === 'lookup' && document.activeElement.closest('#draft')"
+        modelless = json.dumps([name for name, recipe in METHODS.items() if not recipe.model])
+        unused = f"{modelless}.includes(method) && document.activeElement.closest('#draft')"
+        simplest = f"{json.dumps(by_draft(_SIMPLEST))}[+{lacks_draft}]"
         link(draft.change, method, f"{unused} ? {simplest} : {possible}")

@@ -12,6 +12,7 @@ from ..settings import Settings
 from . import assets
 from .consultation import Consultation
 from .controls import Controls
+from .form import Question
 from .host import Host, Update
 from .job import Job
 from .scenes import Talk
@@ -34,8 +35,8 @@ def build(
     def start_advice(visitor: str, drafts: Any, prompts: Any, *values: Any) -> Job:
         pair, _, asked = controls.read(values)
         applying = functools.partial(controls.applying, values)
-        typed = str(drafts or ""), str(prompts or "")
-        return host.advise(visitor, Consultation(pair, asked, *typed, catalogue, applying))
+        question = Question.parse({"drafts": drafts, "prompts": prompts})
+        return host.advise(visitor, Consultation(pair, asked, question, catalogue, applying))
 
     def runner(start: Callable[..., Job]) -> Callable[..., AsyncIterator[Update]]:
         async def run(request: gr.Request, *values: Any) -> AsyncIterator[Update]:

@@ -8,6 +8,7 @@ import gradio as gr
 from ..errors import SpecdecError
 from ..pairs import Catalogue, Pair
 from ..settings import LoadOptions
+from .form import Form
 
 OWN = "(your own)"
 
@@ -29,17 +30,14 @@ def pair_fields(catalogue: Catalogue, first: str, public: bool) -> dict[str, Any
     return {"pair": pair, **names}
 
 
-def take_pair(values: dict[str, Any], catalogue: Catalogue) -> Pair:
-    """Takes the values of `pair_fields` out. Without a Target field, OWN is a name like any."""
-    name = str(values.pop("pair"))
-    typed = {
-        key: str(values.pop(key) or "").strip() for key in ("target", "draft") if key in values
-    }
-    if name != OWN or not typed:
-        return catalogue.get(name)
-    if not typed["target"]:
+def chosen_pair(form: Form, catalogue: Catalogue, public: bool) -> Pair:
+    """In public mode, OWN is a name like any."""
+    if form.pair != OWN or public:
+        return catalogue.get(form.pair)
+    if not form.target:
         raise SpecdecError("The target is empty. Type a hub id or a folder under Model pair.")
-    return Pair.parse(_shared_options(catalogue) | typed | {"draft": typed["draft"] or None})
+    typed = {"target": form.target, "draft": form.draft or None}
+    return Pair.parse(_shared_options(catalogue) | typed)
 
 
 def _shared_options(catalogue: Catalogue) -> dict[str, Any]:

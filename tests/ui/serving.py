@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -23,6 +24,9 @@ from specdec.ui.exposure import Exposure
 from specdec.ui.scenes import Talk
 
 PATIENCE = 120  # seconds: a first run downloads models and compiles kernels
+_TLS = ssl.SSLContext(
+    ssl.PROTOCOL_TLS_CLIENT
+)  # unused; httpx would read all certificates each time
 
 
 def free_port():
@@ -62,6 +66,13 @@ def app_process(folder, pairs, program=("app.py",), **environment):
         print(log.read_text())
 
 
+def process_of(url):
+    """The `app_process` that serves there."""
+    port = httpx.URL(url).port
+    children = psutil.Process().children()
+    return next(c for c in children if any(own.laddr.port == port for own in c.net_connections()))
+
+
 @contextlib.contextmanager
 def app_thread(pairs, **exposure):
     """The app in this process, where a test can hold a race up or make it fail."""
@@ -86,11 +97,17 @@ def app_thread(pairs, **exposure):
         pages[0].close()
 
 
+def _no_json(constant):
+    raise ValueError(f"A browser cannot parse {constant}.")
+
+
 class Visitor:
     """One tab, without a browser."""
 
     def __init__(self, url, login=None, headers=None):
-        self.http = httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False)
+        self.http = httpx.Client(
+            base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, verify=_TLS
+        )
         self.key = uuid.uuid4().hex
         if login:
             self.http.post("/login", data=login).raise_for_status()
@@ -114,7 +131,9 @@ class Visitor:
         return {"fn_index": click["id"], "data": data, "session_hash": self.key}
 
     def post(self, event):
-        return self.http.post("/gradio_api/queue/join", json=event)
+        body = json.dumps(event)  # httpx's own would refuse NaN
+        kind = {"Content-Type": "application/json"}
+        return self.http.post("/gradio_api/queue/join", content=body, headers=kind)
 
     def press(self, button, **values):
         self.post(self.event(button, **values)).raise_for_status()
@@ -132,7 +151,7 @@ class Visitor:
         """Of the race that was started, once it is over."""
         ends = [m["output"] for m in self.messages() if m["msg"] == "process_completed"]
         (log,) = (end["data"][0]["log"] for end in ends if end["data"])
-        return [json.loads(line) for line in log.splitlines()]
+        return [json.loads(line, parse_constant=_no_json) for line in log.splitlines()]
 
     def race(self, **values):
         self.press("run", **{"max_new_tokens": 8, **values})
