@@ -40,8 +40,7 @@ class Host:
         self._redact = redact
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="specdec-inference")
         self._preload: tuple[Pair, Job] | None = None
-        self._races: list[tuple[str, Job]] = []  # with their visitors, in the order they run
-        self._has_raced = False
+        self._races: list[tuple[str, Job]] = []  # with their visitors, in order; the last one stays
 
     def preload(self, pair: Pair) -> Job:
         """Get a pair ready before anyone asks."""
@@ -102,7 +101,7 @@ class Host:
 
     async def follow_preload(self) -> AsyncIterator[Update]:
         """Nothing once it is old news: a race may have loaded another pair since."""
-        if self._preload and not (self._preload[1].finished and self._has_raced):
+        if self._preload and not (self._preload[1].finished and self._races):
             async for update in self.follow(self._preload[1]):
                 yield update
 
@@ -137,7 +136,6 @@ class Host:
             self._cancel_preload()
         job = self._submit(work)
         self._races = [*(race for race in self._races if not race[1].over), (visitor, job)]
-        self._has_raced = True
         return job
 
     def _submit(self, work: Callable[[Report], Events]) -> Job:
