@@ -147,9 +147,9 @@ class Visitor:
                 assert time.monotonic() < deadline
                 yield json.loads(line.removeprefix("data:"))
 
-    def events(self):
-        """Of the race that was started, once it is over."""
-        ends = [m["output"] for m in self.messages() if m["msg"] == "process_completed"]
+    def events(self, messages=None):
+        """Of the race that was started, once it is over. `messages` may have been read in part."""
+        ends = [m["output"] for m in messages or self.messages() if m["msg"] == "process_completed"]
         (log,) = (end["data"][0]["log"] for end in ends if end["data"])
         return [json.loads(line, parse_constant=_no_json) for line in log.splitlines()]
 
