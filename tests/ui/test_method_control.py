@@ -1,9 +1,13 @@
 import gradio as gr
 import pytest
 
+from specdec.methods import Method
 from specdec.pairs import Catalogue, Pair
+from specdec.registry import METHODS, Recipe
 from specdec.settings import Settings
 from specdec.ui.controls import Controls
+from specdec.ui.method_control import method_control, runnable
+from specdec.ui.scenes import Scene
 
 CATALOGUE = Catalogue({"both": Pair(target="a", draft="b"), "alone": Pair(target="a")}, None)
 
@@ -26,3 +30,26 @@ def test_the_page_opens_on_the_method_that_will_run(pair, flags, first):
         controls = Controls(CATALOGUE, pair, Settings.parse(flags), None)
     *_, settings = controls.read(tuple(field.value for field in controls.inputs))
     assert (settings.method, settings.gamma) == first
+
+
+@pytest.mark.parametrize(
+    ("pair", "method", "gamma", "shown"),
+    [
+        ("both", "auto", 3, "chain"),
+        ("alone", "auto", 3, "lookup"),
+        ("alone", "tree", "auto", "lookup"),
+        (None, "tree", 3, "tree"),
+    ],
+)
+def test_a_scene_shows_the_method_that_will_run(pair, method, gamma, shown):
+    with gr.Blocks(analytics_enabled=False):
+        controls = Controls(CATALOGUE, "alone", Settings(), None)
+    values = controls.showing(Scene(prompt="Hello", pair=pair, method=method, gamma=gamma))
+    assert values[[field.elem_id for field in controls.inputs].index("method")] == shown
+
+
+def test_a_method_that_is_registered_is_offered_where_it_can_run(monkeypatch):
+    monkeypatch.setitem(METHODS, "fan", Recipe(model=True, branches=True))
+    offered = [name for _, name in method_control(Settings(), CATALOGUE.get("both")).choices]
+    assert offered == ["chain", "tree", "lookup", "auto", "fan"]
+    assert [runnable(Method("fan"), has_draft) for has_draft in (True, False)] == ["fan", "lookup"]
