@@ -14,10 +14,15 @@ from ..core.stopwatch import Stopwatch
 from ..core.tree import Tree
 from .slots import HIDDEN, Slots
 
+# A pass attends over the slots of all its texts, so its cost grows with the square of their number.
+# Past this many slots for each unit of the model's width, a further pass is cheaper on a CPU.
+_SLOTS_A_WIDTH, _FEW_SLOTS = 8, 2048
+
 
 class _Network(Protocol):
     """What a batch needs of a `ReferenceModel`."""
 
+    config: Any
     device: torch.device
     last_logits_only: dict[str, int]
 
@@ -89,8 +94,19 @@ class PackedRunner:
             row.commit(len(tokens))
 
     def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
-        if not trees:
-            return {}
+        most = max(_FEW_SLOTS, _SLOTS_A_WIDTH * self._model.config.hidden_size)
+        groups: list[dict[int, Tree]] = []
+        slots = 0
+        for i, tree in trees.items():
+            slots += (own := self._rows[i].committed + len(tree))
+            # A GPU has arithmetic to spare, and would pay more for a second pass.
+            if not groups or (slots > most and self._model.device.type == "cpu"):
+                groups.append({})
+                slots = own
+            groups[-1][i] = tree
+        return {i: logits for group in groups for i, logits in self._pass(group).items()}
+
+    def _pass(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
         rows = [(self._rows[i], tree) for i, tree in trees.items()]
         written = [self._allot(row, len(tree) - row.tentative) for row, tree in rows]
         shown = np.sort(np.concatenate([row.pooled for row, _ in rows]))
