@@ -61,8 +61,10 @@ def measure(decoder: Decoder, size: Size, reading: bool) -> tuple[float, int]:
 def multiply_adds(model: Source, size: Size, reading: bool) -> int:
     """Each token meets every weight, and the key and value of each token before it in its text."""
     first, count = (0, size.prompt) if reading else (size.prompt, size.output)
+    # The head, which is as large as the embedding, is not run on a prompt.
+    weights = model.skeleton.num_parameters(exclude_embeddings=reading)
     a_position = 2 * model.config.num_hidden_layers * model.config.hidden_size
-    return size.batch * (count * model.parameters + a_position * sum(range(first, first + count)))
+    return size.batch * (count * weights + a_position * sum(range(first, first + count)))
 
 
 def compare(name: str) -> Iterator[bool]:
@@ -71,7 +73,7 @@ def compare(name: str) -> Iterator[bool]:
     decoder, model = Decoder.load(target, draft, device="cpu"), Source(target, quiet)
     print(decoder)
     measure(decoder, Size(64, 8, 2), reading=True)  # first calls allocate what later ones reuse
-    cases = {"prompt": Size(prompt, 4, 1), "output": Size(16, output, 1), "batch": Size(128, 12, 6)}
+    cases = {"prompt": Size(prompt, 4, 1), "output": Size(16, output, 1), "batch": Size(256, 8, 6)}
     for case, usual in cases.items():
         large, reading = usual._replace(**{case: FACTOR * getattr(usual, case)}), case == "prompt"
         (seconds, added), (more_seconds, more_added) = (

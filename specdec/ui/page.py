@@ -51,6 +51,7 @@ def build(
                 # Also when the tab is closed. Gradio's `unload` would cost each tab a connection,
                 # of the six that a browser allows.
                 job.cancelled = True
+                _forget(page, _visitor(request))
 
         return run
 
@@ -131,6 +132,12 @@ def _given(catalogue: Catalogue, talk: Talk, controls: Controls) -> dict[str, An
         for name, scene in talk.scenes.items()
     ]
     return {"scenes": scenes, "recordings": assets.RECORDINGS, "format": file_format()}
+
+
+def _forget(page: gr.Blocks, visitor: str) -> None:
+    """Gradio would keep a copy of the page, with its last race, long after the tab has gone."""
+    page.state_holder.session_data.pop(visitor, None)
+    page.state_holder.time_last_used.pop(visitor, None)
 
 
 def _visitor(request: gr.Request) -> str:

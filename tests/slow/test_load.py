@@ -1,16 +1,20 @@
 """The real app on loopback, and one decoder, under many users at once, with real small models."""
 
+import gc
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import transformers
+from gradio.state_holder import SessionState
 
+from specdec.pairs import Pair
+from specdec.ui.job import Job
 from specdec.ui.limits import Limits
 from tests.sharing import WAYS, together_and_alone
 from tests.support import DISTILGPT2, GPT2, SMOL, decoder, plain
-from tests.ui.serving import PATIENCE, Visitor, app_process, process_of, wait_until
+from tests.ui.serving import PATIENCE, Visitor, app_process, app_thread, process_of, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -86,6 +90,21 @@ def close_the_tab(visitor, **values):
     messages.close()
 
 
+def test_nothing_of_a_race_is_kept_once_another_has_run(folders):
+    """Each is too small for the process's memory to show."""
+
+    def count(kind):
+        gc.collect()
+        return sum(type(thing) is kind for thing in gc.get_objects())
+
+    with app_thread({"tiny": Pair(target=folders[0], draft=folders[1], device="cpu")}) as url:
+        finish(Visitor(url))
+        jobs, sessions = count(Job), count(SessionState)
+        for end in (stop, close_the_tab, finish) * 3:
+            end(Visitor(url))
+        wait_until(lambda: count(Job) <= jobs and count(SessionState) <= sessions)
+
+
 def held(server):
     """Bytes without mapped files, which are weights and libraries; threads; open files."""
     memory = server.memory_info()
@@ -109,8 +128,8 @@ def test_races_stops_closed_tabs_and_pair_changes_leave_memory_and_threads_flat(
     assert "Traceback" not in (tmp_path / "log").read_text()
     print("Bytes, threads and files after each turn of the pairs:", readings)
     (memory, threads, files), *later = readings
-    # The smallest model takes 135 MB, and the caches of 30 stopped races 60 MB.
-    assert max(reading[0] for reading in later) < memory + 50e6
+    # The allocator's leftovers vary by tens of MB. One pair that stayed would take 400 MB.
+    assert max(reading[0] for reading in later) < memory + 100e6
     assert max(reading[1] for reading in later) <= threads + 2  # Gradio's idle workers come and go
     assert max(reading[2] for reading in later) <= files
 

@@ -46,14 +46,17 @@ def run(job: Callable[..., None], threads: int, *args: Any) -> None:
     first, *helpers = (Worker(n, threads, board[-1], board[n]) for n in range(threads))
     with contextlib.suppress(RuntimeError):  # pools close with the main thread; work on alone
         for helper in helpers:
-            _pool(os.getpid()).submit(job, helper, *args)
+            _pool(os.getpid(), len(helpers)).submit(job, helper, *args)
     job(first, *args)
 
 
 @functools.cache
-def _pool(_process: int) -> ThreadPoolExecutor:
-    """One for each process: a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(_MAX_THREADS - 1, thread_name_prefix="specdec-kernel")
+def _pool(_process: int, helpers: int) -> ThreadPoolExecutor:
+    """One for each process: a forked child has none of its parent's threads.
+
+    With room for more, a pool would start another thread whenever a helper came late.
+    """
+    return ThreadPoolExecutor(helpers, thread_name_prefix="specdec-kernel")
 
 
 @kernel
