@@ -2,7 +2,7 @@ import numpy as np
 
 from specdec.core.tree import Tree
 from specdec.runners.reference import ReferenceModel
-from tests.support import logits_of, tiny
+from tests.support import logits_of
 
 
 def attended(module, rows):
