@@ -12,6 +12,7 @@ from ..settings import Settings
 from . import assets
 from .consultation import Consultation
 from .controls import Controls
+from .form import Question
 from .host import Host, Update
 from .job import Job
 from .scenes import Talk
@@ -34,8 +35,8 @@ def build(
     def start_advice(visitor: str, drafts: Any, prompts: Any, *values: Any) -> Job:
         pair, _, asked = controls.read(values)
         applying = functools.partial(controls.applying, values)
-        typed = str(drafts or ""), str(prompts or "")
-        return host.advise(visitor, Consultation(pair, asked, *typed, catalogue, applying))
+        question = Question.parse({"drafts": drafts, "prompts": prompts})
+        return host.advise(visitor, Consultation(pair, asked, question, catalogue, applying))
 
     def runner(start: Callable[..., Job]) -> Callable[..., AsyncIterator[Update]]:
         async def run(request: gr.Request, *values: Any) -> AsyncIterator[Update]:
@@ -50,6 +51,7 @@ def build(
                 # Also when the tab is closed. Gradio's `unload` would cost each tab a connection,
                 # of the six that a browser allows.
                 job.cancelled = True
+                _forget(page, _visitor(request))
 
         return run
 
@@ -130,6 +132,12 @@ def _given(catalogue: Catalogue, talk: Talk, controls: Controls) -> dict[str, An
         for name, scene in talk.scenes.items()
     ]
     return {"scenes": scenes, "recordings": assets.RECORDINGS, "format": file_format()}
+
+
+def _forget(page: gr.Blocks, visitor: str) -> None:
+    """Gradio would keep a copy of the page, with its last race, long after the tab has gone."""
+    page.state_holder.session_data.pop(visitor, None)
+    page.state_holder.time_last_used.pop(visitor, None)
 
 
 def _visitor(request: gr.Request) -> str:
