@@ -1,12 +1,12 @@
+import copy
+import gc
 import os
 from pathlib import Path
+from unittest import mock
 
-if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # idle threads spin, and would starve the other workers
-    # Numba's index of its cache is not safe from two writers.
-    os.environ.setdefault(
-        "NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / worker)
-    )
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/numba"))
 
 import pytest
 import torch
@@ -16,11 +16,29 @@ if not torch.cuda.is_available():  # read as Triton is imported, which transform
 
 import tokenizers
 import transformers
+from filelock import FileLock
 from hypothesis import settings
+from transformers import AutoTokenizer
 
-from tests.support import GPT2, blurred, tiny
+from tests.support import GPT2, blurred, loaded, tiny
 
 TEXT = "In 1969 the parrot 🦜 said: 日本語!\n\n  def f(x):\n\treturn x's speculative  value"
+
+# One worker compiles the CPU kernels, while the next takes files that need none. Then come the
+# slowest, so that no worker ends long after the others.
+FIRST = [
+    "kernels/test_matmul.py",
+    "cuda/test_kernels.py",
+    "cuda/test_compiling.py",
+    "cuda/test_decoding.py",
+    "ui/test_page.py",
+    "kernels/test_paths.py",
+    "ui/test_mishaps.py",
+    "ui/test_zero_gpu.py",
+    "ui/test_stage.py",
+    "test_exactness.py",
+    "test_cli.py",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -31,21 +49,36 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The slowest files go first, so that no worker ends long after the others."""
-    slowest = (
-        "test_paths",
-        "test_page",
-        "test_stage",
-        "test_exactness",
-        "test_zero_gpu",
-        "test_mishaps",
-    )
-    items.sort(key=lambda item: item.path.stem not in slowest)
+    places = {Path(__file__).parent / name: place for place, name in enumerate(FIRST)}
+    items.sort(key=lambda item: places.get(item.path, len(FIRST)))
 
 
 def pytest_configure(config):
     if config.getoption("--need-gpu") and not torch.cuda.is_available():
         raise pytest.UsageError(f"torch {torch.__version__} finds no CUDA GPU on this machine.")
+
+
+@pytest.fixture(scope="session")
+def cpu_kernels():
+    """Compiled once for all workers. Numba's index of its cache is not safe from two writers."""
+    with FileLock(Path(os.environ["NUMBA_CACHE_DIR"], "lock")):
+        loaded(tiny(), tiny(), draft_quantize="auto")
+        loaded(tiny(), dtype="bfloat16")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_file(request):
+    if hasattr(request.config, "workerinput") and request.path.parent.name != "cuda":
+        request.getfixturevalue("cpu_kernels")
+    # The libraries are a million objects, which each full collection would walk again.
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture
+def steady_costs(monkeypatch):
+    """The planner learns nothing from the seconds that rounds really take."""
+    monkeypatch.setattr("specdec.drafters.planner._clipped", lambda ratio: 1)
 
 
 @pytest.fixture(scope="session")
@@ -60,7 +93,7 @@ def draft(target):
 
 @pytest.fixture(scope="session")
 def gpt2_tokenizer():
-    return transformers.AutoTokenizer.from_pretrained(GPT2)
+    return AutoTokenizer.from_pretrained(GPT2)
 
 
 @pytest.fixture(scope="session")
@@ -71,7 +104,14 @@ def folders(tmp_path_factory, gpt2_tokenizer):
     for name, part in (("target", model), ("draft", blurred(model, 0.005))):
         part.save_pretrained(root / name)
         gpt2_tokenizer.save_pretrained(root / name)
-    return str(root / "target"), str(root / "draft")
+    both, read = (str(root / "target"), str(root / "draft")), AutoTokenizer.from_pretrained
+    known = read(both[0])
+
+    def read_once(folder, *arguments, **options):  # it would be most of each of a hundred loads
+        return copy.copy(known) if str(folder) in both else read(folder, *arguments, **options)
+
+    with mock.patch.object(AutoTokenizer, "from_pretrained", read_once):
+        yield both
 
 
 @pytest.fixture(scope="session")

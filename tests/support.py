@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pytest
 import torch
 import transformers
 
@@ -11,6 +12,7 @@ from specdec.core.progress import Progress
 from specdec.core.sampling import Sampler
 from specdec.core.text import TextStream
 from specdec.core.tree import Tree
+from specdec.drafters.costs import Costs
 from specdec.loaded_pair import LoadedPair
 from specdec.settings import LoadOptions
 
@@ -68,6 +70,11 @@ OTHERS = {
 }
 
 
+def slow(*values):
+    """Parameters that add too little to the others to be worth CI's time."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def tiny(name="llama", seed=0, **changes):
     kind, sizes = (FUSED | OTHERS)[name]
     no_specials = {"bos_token_id": None, "eos_token_id": None, "pad_token_id": None}
@@ -113,6 +120,12 @@ def decoder(target, draft=None, **options):
 def loaded(target, draft=None, **options):
     parsed = LoadOptions.parse({"device": "cpu", "draft_quantize": None, **options})
     return LoadedPair.load(target, draft, None, parsed)
+
+
+def costed(pair, passes=(1.0,) * 8, draft_step=0.01):
+    """With these costs, so that auto drafts whatever this machine does."""
+    pair._pair._costs = pair._pair._batch_costs = Costs(passes, draft_step)
+    return pair
 
 
 def plain(model, prompt, new_tokens, **settings):

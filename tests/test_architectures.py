@@ -3,9 +3,8 @@ import torch
 import transformers
 
 from specdec import SpecdecError
-from specdec.drafters.costs import Costs
 from tests.architectures import RESCALING, build, config_of
-from tests.support import PROMPT, blurred, decoder, plain
+from tests.support import PROMPT, blurred, costed, decoder, plain
 
 TREES = ["mistral", "gemma2", "gemma3", "gpt2", "opt", "gpt_neox", "phi", "mixtral", "qwen3_moe"]
 CHAINS = ["gpt_neo", "bloom", "falcon", "llama4_text", "gemma3n_text", "roberta"]
@@ -13,9 +12,7 @@ EVERY_TOKEN = [*range(2, 100, 3)]
 
 
 def pair_of(target, draft):
-    pair = decoder(target, draft, runner="reference")
-    pair._pair._costs = Costs((1.0,) * 8, 0.01)  # so that auto drafts, whatever this machine does
-    return pair
+    return costed(decoder(target, draft, runner="reference"))
 
 
 def verdicts(result):

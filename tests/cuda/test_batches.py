@@ -11,7 +11,6 @@ from specdec.core.sampling import Sampler
 from specdec.core.tree import Tree
 from specdec.core.verifiers import COUPLED
 from specdec.drafters import shapes
-from specdec.drafters.costs import Costs
 from specdec.kernels.cuda import twins
 from specdec.registry import VERIFIERS, find
 from specdec.runners.cuda.drafting import draw
@@ -20,7 +19,7 @@ from specdec.runners.cuda.runner import CudaModel
 from specdec.runners.cuda.shape import Shape
 from specdec.runners.cuda.verifier import DeviceVerifier
 from specdec.runners.reference import ReferenceModel
-from tests.support import PROMPT, TREE, decoder, logits_of, plain, tiny
+from tests.support import PROMPT, TREE, costed, decoder, logits_of, plain, tiny
 
 SAMPLED = {"temperature": 0.8, "top_k": 7, "top_p": 0.9, "repetition_penalty": 1.3}
 ORACLE = tiny("qwen2")  # one of its layers has a window
@@ -129,11 +128,10 @@ def test_the_next_batch_captures_nothing_and_another_size_frees_it(model, graph_
 
 
 @pytest.mark.parametrize("sampling", [{}, SAMPLED])
+@pytest.mark.usefixtures("steady_costs")
 def test_a_batch_equals_solo_runs(old_card, target, draft, graph_runs, monkeypatch, sampling):
     monkeypatch.setattr(shapes, "_DEEPEST_TIMED", 2)
-    monkeypatch.setattr("specdec.drafters.planner._clipped", lambda ratio: 1)
-    pair = decoder(target, draft, device=old_card)
-    pair._pair._costs = pair._pair._batch_costs = Costs((1.0,) * 12, 0.02)
+    pair = costed(decoder(target, draft, device=old_card), (1.0,) * 12, 0.02)
     prompts, settings = (
         [PROMPT, [4], PROMPT * 3, [8, 9], [1] * 5],
         {"max_new_tokens": 8, **sampling},

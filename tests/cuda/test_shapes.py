@@ -20,10 +20,9 @@ SAMPLED = {"temperature": 0.9, "repetition_penalty": 1.4}
 
 
 @pytest.fixture
-def costed(old_card, monkeypatch):
+def costed(old_card, steady_costs, monkeypatch):
     """Pairs with the costs of a GPU, which the emulation's seconds do not correct."""
     monkeypatch.setattr(shapes, "_DEEPEST_TIMED", 3)
-    monkeypatch.setattr("specdec.drafters.planner._clipped", lambda ratio: 1)
 
     def load(target, draft):
         pair = decoder(target, draft, device=old_card)
