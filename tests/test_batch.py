@@ -1,5 +1,7 @@
 """A batch against transformers, and against solo runs."""
 
+import copy
+
 import pytest
 
 from specdec import SpecdecError
@@ -34,6 +36,18 @@ def test_each_row_of_a_ragged_batch_is_plain_decoding(pair, target, method, gamm
     if method in ("chain", "tree"):
         assert all(result.stats.drafted for result in results)
         assert 0 < sum(r.stats.accepted for r in results) < sum(r.stats.drafted for r in results)
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_pad_token_that_is_also_the_eos_ends_only_the_row_that_writes_it(target, draft, runner):
+    model, eos = copy.deepcopy(target), plain(target, PROMPT, 4)[-1]
+    for config in (model.config, model.generation_config):
+        config.pad_token_id = config.eos_token_id = eos
+    pair, prompts = decoder(model, draft, runner=runner), [[eos], PROMPT, [eos, *range(28), eos]]
+    results = pair.generate_batch(prompts, gamma=4, max_new_tokens=10)
+    solo = [pair.generate(prompt, gamma=4, max_new_tokens=10).token_ids for prompt in prompts]
+    assert [r.token_ids for r in results] == solo == [plain(model, p, 10) for p in prompts]
+    assert len(solo[1]) <= 4 < len(solo[0]) == 10
 
 
 @pytest.mark.parametrize("verifier", VERIFIERS)

@@ -1,6 +1,7 @@
 """Where a text ends, what the figures say, and what is refused."""
 
 import dataclasses
+import itertools
 import json
 import random
 import subprocess
@@ -13,6 +14,8 @@ import pytest
 import torch
 
 from specdec import SpecdecError
+from specdec.registry import METHODS
+from specdec.runners.fused import FusedRunner
 from tests.support import PROMPT, RUNNERS, SMOL, VERIFIERS, always_wrong, decoder, plain, tiny
 
 
@@ -46,10 +49,9 @@ def test_the_models_own_eos_applies_unless_it_is_turned_off(target):
     assert alone.generate(PROMPT, eos_token_id=[], max_new_tokens=12).token_ids == whole
 
 
-@pytest.mark.parametrize("method", ["auto", "baseline", "chain"])
-def test_the_limit_is_never_overshot(folders, method):
+def test_the_limit_is_never_overshot(folders):
     itself = decoder(folders[0], folders[0])
-    for limit in range(1, 8):
+    for method, limit in itertools.product(METHODS, range(1, 8)):
         result = itself.generate("a b c a b c a b", method=method, gamma=4, max_new_tokens=limit)
         assert (len(result.token_ids), result.finish_reason) == (limit, "length")
 
@@ -136,8 +138,17 @@ def test_after_prefill_a_pass_gets_only_the_draft_and_one_token(draft):
     assert max(sizes[1:]) == 5
 
 
-def test_nothing_learnt_in_one_run_speeds_the_next(pair):
-    assert len({pair.generate(PROMPT, gamma=4).stats.target_passes for _ in range(3)}) == 1
+def test_a_fused_pass_gets_no_more_either(pair, monkeypatch):
+    sizes, read = [], FusedRunner._pass
+
+    def watched(runner, trees, logits):
+        sizes.extend([len(trees[0])] * (runner._model is pair._pair.target))
+        return read(runner, trees, logits)
+
+    monkeypatch.setattr(FusedRunner, "_pass", watched)
+    steps = pair.generate([token % 100 for token in range(500)], gamma=4, max_new_tokens=30).steps
+    assert sum(sizes[: -len(steps)]) == 499
+    assert sizes[-len(steps) :] == [len(step.nodes) for step in steps]
 
 
 def test_the_consumers_time_is_not_counted(pair, monkeypatch):

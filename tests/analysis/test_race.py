@@ -39,6 +39,15 @@ def test_the_target_reads_the_prompt_once_and_both_lanes_pay(draft):
     assert 0 < baseline.stats.prefill_seconds < speculative.stats.prefill_seconds
 
 
+def test_the_same_race_three_times_takes_the_same_passes(target, draft):
+    pair, passes = loaded(target, draft), set()
+    for race in (race_of(pair, max_new_tokens=40) for _ in range(3)):
+        list(race.run())
+        passes.add(tuple(result.stats.target_passes for result in race.results()))
+    ((speculative, baseline),) = passes
+    assert speculative < baseline == 40
+
+
 def test_coupled_lanes_match_without_a_seed_and_rejection_says_why_not(target, draft):
     pair = loaded(target, draft)
     coupled, rejection = (
@@ -70,9 +79,14 @@ def test_where_lanes_part_the_position_and_the_gap_are_shown():
     assert 0 <= float(said[2]) <= 1
 
 
+@pytest.mark.slow
 def test_smollm2_in_half_precision_through_transformers_parts_only_at_a_near_tie():
     pair = loaded(SMOL, SMOL, runner="reference", dtype="bfloat16")
     race = race_of(pair, "Tell me a story.", eos_token_id=[])
     list(race.run())
-    outcome = race.outcome()
-    assert outcome.same_text or float(re.search(r"(\S+) logits", outcome.why_different)[1]) <= 0.5
+    speculative, baseline = race.results()
+    outcome, parted = race.outcome(), np.array(speculative.token_ids) != baseline.token_ids
+    assert (len(parted), outcome.same_text) == (128, not parted.any())
+    if parted.any():
+        said = re.match(r"They part at token (\d+), .* are (\S+) logits", outcome.why_different)
+        assert (int(said[1]), float(said[2]) <= 0.5) == (parted.argmax() + 1, True)

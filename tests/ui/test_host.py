@@ -1,6 +1,7 @@
 import asyncio
 import dataclasses
 import gc
+import itertools
 import json
 import threading
 import weakref
@@ -50,8 +51,17 @@ def stop_after_five_steps(monkeypatch):
     monkeypatch.setattr(Job, "record", record_then_press_stop)
 
 
-@pytest.mark.usefixtures("stop_after_five_steps")
-def test_stop_ends_the_work_within_a_round_and_the_next_race_runs(host, pair):
+@pytest.mark.parametrize("deed", [Host.stop, Host.leave], ids=["Stop", "a closed tab"])
+def test_stop_ends_the_work_within_a_round_and_the_next_race_runs(host, pair, monkeypatch, deed):
+    record, steps = Job.record, itertools.count(1)
+
+    def record_then_act(job, event):
+        record(job, event)
+        if event["type"] == "step" and next(steps) == 5:
+            wait_until(lambda: host._races)
+            deed(host, "me")
+
+    monkeypatch.setattr(Job, "record", record_then_act)
     kinds = [event["type"] for event in events(host.race("me", pair, "Hello", LONG))]
     assert kinds == ["start", *["step"] * 5, "stopped"]
     assert events(host.race("me", pair, "Hello", SHORT))[-1]["outcome"]["same_text"]
