@@ -10,6 +10,7 @@ from specdec.core import noise
 from specdec.core.noise import Purpose
 from specdec.core.sampling import Sampler
 from specdec.kernels.cuda import twins
+from specdec.runners.cuda import verifier
 from specdec.runners.cuda.graphs import Eager
 from specdec.runners.cuda.network import Network
 from specdec.runners.cuda.sampling import DeviceSampler, uniform
@@ -56,3 +57,14 @@ def test_each_row_gets_the_hosts_token(
         token, margin = sampler.choose(expected, row, Purpose.TARGET)
         assert int(tokens[row]) == token
         assert float(margins[row]) == pytest.approx(np.inf if margin is None else margin, abs=1e-5)
+
+
+def test_a_forced_rejection_with_an_empty_residual_samples_from_p(space, device):
+    sampler, scores, rows = Sampler(0, temperature=1), np.log([0.2, 0.5, 0.3]), np.arange(20)
+    on_device = torch.tensor(scores, device=device).expand(20, 3)
+    keys = keys_of(0, rows, device)
+    luck, drafts = torch.stack([keys, keys, 0 * keys]), 0 * keys  # a node with no child rejects
+    how = drafts, luck, DeviceSampler(sampler, [0], space)
+    tokens, margins = verifier._ratio_test(on_device, on_device.softmax(1), *how)
+    assert tokens.tolist() == [sampler.choose(scores, row, Purpose.TARGET).token for row in rows]
+    assert margins.isfinite().all()

@@ -1,10 +1,22 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import transformers
 
-from tests.support import PROMPT, RUNNERS, VERIFIERS, decoder, padded_differently, plain, tiny
+from specdec.drafters.reader import Reader
+from tests.support import (
+    PROMPT,
+    RUNNERS,
+    VERIFIERS,
+    blurred,
+    decoder,
+    logits_of,
+    padded_differently,
+    plain,
+    tiny,
+)
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
@@ -21,6 +33,26 @@ def test_it_does_so_when_sampling_too(target, verifier):
     settings = {"temperature": 1.5, "top_p": 0.9, "repetition_penalty": 1.5, "verifier": verifier}
     result = decoder(target, target).generate(PROMPT, gamma=4, seed=0, **settings)
     assert result.stats.acceptance_rate == 1
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize("method", ["chain", "tree"])
+def test_after_any_round_the_draft_guesses_as_transformers_would(
+    target, runner, method, monkeypatch
+):
+    """A spoilt cache of the draft's changes no text, and so shows nowhere else."""
+    draft, seen, read = blurred(target, 0.05), [], Reader.read
+
+    def watched(reader, rows, trees):
+        logits = read(reader, rows, trees)
+        seen.append((rows[0].tokens + trees[0].branch(len(trees[0]) - 1), logits[0][-1].copy()))
+        return logits
+
+    monkeypatch.setattr(Reader, "read", watched)
+    pair = decoder(target, draft, runner=runner)
+    assert 0 < pair.generate(PROMPT, method=method, gamma=3, max_new_tokens=24).stats.alpha < 1
+    theirs = [logits_of(draft, text)[-1] for text, _ in seen]
+    np.testing.assert_allclose([logits for _, logits in seen], theirs, atol=5e-4)
 
 
 @pytest.mark.parametrize(("length", "drafts"), [(28, True), (32, True), (33, False), (40, False)])
