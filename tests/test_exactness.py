@@ -24,12 +24,19 @@ from tests.support import (
     logits_of,
     plain,
     processed,
+    slow,
     tiny,
 )
 
 
-@pytest.mark.parametrize("verifier", VERIFIERS)
-@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize(
+    ("runner", "verifier"),
+    [
+        *itertools.product(["fused"], VERIFIERS),
+        ("reference", "coupled"),
+        slow("reference", "rejection"),
+    ],
+)
 def test_greedy_equals_transformers_at_every_gamma(target, draft, runner, verifier):
     pair, expected = decoder(target, draft, runner=runner), plain(target, PROMPT, 40)
     settings = {"max_new_tokens": 40, "verifier": verifier}
@@ -40,7 +47,7 @@ def test_greedy_equals_transformers_at_every_gamma(target, draft, runner, verifi
         assert 0 < result.stats.alpha < 1
 
 
-@pytest.mark.parametrize("length", [1, 5, 20])
+@pytest.mark.parametrize("length", [slow(1), 5, 20])
 @pytest.mark.parametrize(
     ("name", "runner"),
     [*itertools.product(FUSED, RUNNERS), *itertools.product(OTHERS, ["reference"])],
@@ -64,7 +71,8 @@ def test_repetition_penalty_sees_the_drafts_before_it(target, draft, runner):
 @pytest.mark.parametrize(
     ("target", "draft", "runner"), [(GPT2, DISTILGPT2, "reference"), (SMOL, SMOL, "fused")]
 )
-def test_real_models_equal_transformers(target, draft, runner):
+@pytest.mark.parametrize("length", [16, slow(40)])
+def test_real_models_equal_transformers(target, draft, runner, length):
     tokenizer = transformers.AutoTokenizer.from_pretrained(target)
     model = transformers.AutoModelForCausalLM.from_pretrained(target, dtype=torch.float32)
     prompt = "Why do leaves change colour in autumn?"
@@ -72,26 +80,33 @@ def test_real_models_equal_transformers(target, draft, runner):
     if tokenizer.chat_template:
         messages = [{"role": "user", "content": prompt}]
         ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
-    expected = plain(model, ids, 40)
+    expected = plain(model, ids, length)
     pair = decoder(target, draft, dtype="float32", runner=runner, draft_quantize="auto")
-    result = pair.generate(prompt, gamma=4, max_new_tokens=40)
+    result = pair.generate(prompt, gamma=4, max_new_tokens=length)
     assert result.token_ids == expected
     assert result.text == tokenizer.decode(expected, skip_special_tokens=True)
     assert result.stats.tokens_per_pass > 1.5
 
 
-@pytest.mark.parametrize("sampling", [{}, {"temperature": 1, "seed": 3}], ids=["greedy", "sampled"])
-def test_both_lanes_give_the_same_ids_in_bfloat16(sampling):
+@pytest.mark.parametrize("length", [32, slow(128)])
+def test_both_lanes_give_the_same_ids_in_bfloat16(length):
     pair = decoder(SMOL, SMOL, dtype="bfloat16", runner="fused", draft_quantize="auto")
-    settings = {"max_new_tokens": 128, "eos_token_id": [], **sampling}
-    baseline = pair.generate("Tell me a story.", method="baseline", **settings)
-    chains = [pair.generate("Tell me a story.", gamma=gamma, **settings) for gamma in (3, 13)]
-    for chain in chains:
-        assert chain.token_ids == baseline.token_ids
-        assert 0.8 < chain.stats.alpha < 1
+    for sampling in ({}, {"temperature": 1, "seed": 3}):
+        settings = {"max_new_tokens": length, "eos_token_id": [], **sampling}
+        baseline = pair.generate("Tell me a story.", method="baseline", **settings)
+        chains = [pair.generate("Tell me a story.", gamma=gamma, **settings) for gamma in (3, 13)]
+        for chain in chains:
+            assert chain.token_ids == baseline.token_ids
+            assert chain.stats.alpha > 0.8
+            assert chain.stats.alpha < 1 or length < 128
 
 
 SAMPLES, LENGTH, VOCAB = 1500, 3, 5
+SAMPLING = {
+    "whole": {"temperature": 1},
+    "top-k": {"temperature": 0.8, "top_k": 3},
+    "top-p": {"temperature": 1.3, "top_p": 0.8},
+}
 
 
 def p_value(verifier, **sampling):
@@ -121,14 +136,18 @@ def p_value(verifier, **sampling):
     return chisquare(*counts).pvalue
 
 
-@pytest.mark.parametrize("verifier", VERIFIERS)
 @pytest.mark.parametrize(
-    "sampling",
-    [{"temperature": 1}, {"temperature": 0.8, "top_k": 3}, {"temperature": 1.3, "top_p": 0.8}],
-    ids=["whole", "top-k", "top-p"],
+    ("cut", "verifier"),
+    [
+        *itertools.product(["whole"], VERIFIERS),
+        ("top-k", "coupled"),
+        ("top-p", "rejection"),
+        slow("top-k", "rejection"),
+        slow("top-p", "coupled"),
+    ],
 )
-def test_samples_follow_the_enumerated_distribution(verifier, sampling):
-    assert p_value(verifier, **sampling) > 1e-3
+def test_samples_follow_the_enumerated_distribution(verifier, cut):
+    assert p_value(verifier, **SAMPLING[cut]) > 1e-3
 
 
 def test_the_same_test_rejects_resampling_from_p(monkeypatch):

@@ -7,10 +7,12 @@ import sys
 
 import pytest
 
+from tests.support import slow
+
 pytest.importorskip("triton")
 
 PROGRAM = """
-import json, torch
+import json, sys, torch
 from benchmarks.pass_costs import DRAFT, TARGETS
 from specdec.kernels.cuda import kernels, operations
 from specdec.runners.cuda.graphs import Eager
@@ -28,7 +30,7 @@ jobs = {
 }
 found = {
     name: [(k.name, k.metadata.shared, k.asm["ptx"], len(k.asm["cubin"])) for k in precompile(*job)]
-    for name, job in jobs.items()
+    for name, job in jobs.items() if name.startswith(tuple(sys.argv[1:]))
 }
 
 module = tiny("biased").half()
@@ -45,10 +47,11 @@ print(json.dumps({"cards": found, "ahead": sorted(ahead), "launched": sorted(lau
 """
 
 
-@pytest.fixture(scope="module")
-def compiled():
+@pytest.fixture(scope="module", params=["sm_80", slow("sm_90 sm_120")])
+def compiled(request):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    return json.loads(subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment))
+    command = sys.executable, "-c", PROGRAM, *request.param.split()
+    return json.loads(subprocess.check_output(command, env=environment))
 
 
 def test_every_kernel_compiles_within_a_laptops_shared_memory(compiled):
@@ -68,8 +71,8 @@ def test_every_kernel_compiles_within_a_laptops_shared_memory(compiled):
             assert "\tatom." not in ptx  # which would sum in any order
 
 
-@pytest.mark.parametrize("card", ["sm_80", "sm_90"])
-def test_weights_and_keys_stream_in_wide_copies_to_the_tensor_cores(compiled, card):
+def test_weights_and_keys_stream_in_wide_copies_to_the_tensor_cores(compiled):
+    (card,) = {"sm_80", "sm_90"} & set(compiled["cards"])
     assert len(compiled["cards"][card]) == 6  # one binary each, so little to compile
     for name, _, ptx, _ in compiled["cards"][card]:
         if name in ("_linear", "_gated", "_attend"):

@@ -13,7 +13,7 @@ from specdec.runners.cuda.runner import CudaModel
 from specdec.runners.cuda.tables import lay_out
 from specdec.runners.reference import ReferenceModel
 from specdec.runners.slots import Slots
-from tests.support import PROMPT, TREE, blurred, decoder, logits_of, plain, tiny
+from tests.support import PROMPT, TREE, blurred, decoder, logits_of, plain, slow, tiny
 
 TOLERANCES = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}
 ON_GPU = torch.cuda.is_available()
@@ -144,7 +144,11 @@ def test_logits_have_the_same_bits_in_a_shared_pass(kernels, device):
 
 
 @pytest.mark.usefixtures("kernels")
-def test_they_pass_the_self_check_and_decode_as_transformers_does(device):
+@pytest.mark.parametrize("whole", [False, slow(True)], ids=["kernel by kernel", "whole"])
+def test_they_pass_the_self_check_and_decode_as_transformers_does(device, monkeypatch, whole):
+    if not whole:  # these are tested on the twins, and the two tests above check what they do
+        monkeypatch.setattr(self_check, "_check_graphs", lambda *_: None)
+        monkeypatch.setattr(self_check, "_check_sharing", lambda *_: None)
     model = tiny("qwen3", **SMALLEST)
     alone = decoder(model, device=device)
     assert str(alone).endswith("fused runner (Triton kernels in CUDA graphs)")
@@ -152,7 +156,7 @@ def test_they_pass_the_self_check_and_decode_as_transformers_does(device):
 
 
 @pytest.mark.usefixtures("kernels")
-@pytest.mark.parametrize("sampling", [{}, {"temperature": 1, "top_p": 0.9, "seed": 0}])
+@pytest.mark.parametrize("sampling", [slow({}), {"temperature": 1, "top_p": 0.9, "seed": 0}])
 def test_both_lanes_give_the_same_ids_in_half_precision(device, monkeypatch, sampling):
     if ON_GPU:
         model = tiny(

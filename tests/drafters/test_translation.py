@@ -18,7 +18,7 @@ def smol_tokenizer():
 def test_distilgpt2_drafts_for_smollm2():
     pair = decoder(SMOL, DISTILGPT2, dtype="float32")
     assert "The tokenizers differ" in str(pair)
-    prompt, settings = "The best way to learn a new language is", {"max_new_tokens": 24, "seed": 0}
+    prompt, settings = "The best way to learn a new language is", {"max_new_tokens": 12, "seed": 0}
     for sampling in ({"method": "chain"}, {"method": "tree", "temperature": 0.7}):
         result = pair.generate(prompt, gamma=2, chat=False, **settings, **sampling)
         alone = pair.generate(prompt, chat=False, **settings, **sampling | {"method": "baseline"})

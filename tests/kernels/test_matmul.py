@@ -30,7 +30,7 @@ def multiply(matrices, x, threads=2):
     return y
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8], ids=str)
 @given(
     rows=st.integers(1, 30),
     outputs=st.integers(1, 150),

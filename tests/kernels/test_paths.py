@@ -9,14 +9,33 @@ import sys
 import pytest
 
 from specdec.kernels.cpu.isa import choose
+from tests.support import decoder, slow
 
 only_x86 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 only")
-BFLOAT16 = [
-    "tests/kernels/test_matmul.py",
-    "tests/runners/test_runners.py",
-    "-k",
-    "any_shape or overflow or (same_bits and bfloat16) or as_close",
-]
+KERNEL_TESTS = "tests/kernels/test_matmul.py", "tests/runners/test_runners.py"
+EVERY_FORMAT = "any_shape or overflow or (same_bits and bfloat16) or as_close"
+COMPILE_ONLY = """
+import numba, numpy as np, torch
+from specdec.kernels.cpu import team
+
+def compile_only(job, threads, *args):
+    worker = team.Worker(0, 1, np.zeros(1, np.int64), np.zeros(1, np.int64))
+    signature = tuple(map(numba.typeof, (worker, *args)))
+    job.compile(signature)
+    print(job.inspect_asm(signature))
+
+team.run = compile_only
+"""
+MATMULS = """
+from specdec.kernels.cpu.packing import allocate
+from tests.kernels.test_matmul import multiply
+for dtype in torch.bfloat16, torch.int8:
+    multiply(allocate(1, 8, 8, dtype), torch.ones(1, 8))
+"""
+PASSES = """
+from tests.support import loaded, tiny
+loaded(tiny(), tiny(), dtype="bfloat16", draft_quantize="auto")
+"""
 
 
 def python(*arguments, **environment):
@@ -41,34 +60,32 @@ def test_the_widest_path_is_chosen(features, name):
     assert choose(features).name == name
 
 
-def test_the_portable_path_passes_the_kernel_tests():
-    assert "8 passed" in python("-m", "pytest", *BFLOAT16, NUMBA_CPU_NAME="generic")
+@pytest.mark.parametrize(
+    ("chosen", "count"),
+    [("any_shape and not float32", 2), slow(EVERY_FORMAT, 9)],
+    ids=["matmuls", "all"],
+)
+def test_the_portable_path_passes_the_kernel_tests(chosen, count):
+    said = python("-m", "pytest", *KERNEL_TESTS, "-k", chosen, NUMBA_CPU_NAME="generic")
+    assert f"{count} passed" in said
 
 
-def test_the_avx512_bf16_layout_passes_the_kernel_tests(tmp_path):
-    plugin = "-p", "tests.kernels.emulated_avx512"
-    assert "8 passed" in python("-m", "pytest", *plugin, *BFLOAT16, NUMBA_CACHE_DIR=str(tmp_path))
+@pytest.mark.parametrize(
+    ("chosen", "count"),
+    [("bfloat16 and not SmolLM2", 5), slow(EVERY_FORMAT, 9)],
+    ids=["bfloat16", "all"],
+)
+def test_the_avx512_bf16_layout_passes_the_kernel_tests(chosen, count, tmp_path):
+    arguments = "-p", "tests.kernels.emulated_avx512", *KERNEL_TESTS, "-k", chosen
+    assert f"{count} passed" in python("-m", "pytest", *arguments, NUMBA_CACHE_DIR=str(tmp_path))
 
 
 @only_x86
-def test_a_pass_compiles_for_avx512_bf16_with_the_sums_in_registers(tmp_path):
-    program = """
-import numba, numpy as np
-from specdec.kernels.cpu import team
-from tests.support import loaded, tiny
-
-def compile_only(job, threads, *args):
-    worker = team.Worker(0, 1, np.zeros(1, np.int64), np.zeros(1, np.int64))
-    signature = tuple(map(numba.typeof, (worker, *args)))
-    job.compile(signature)
-    print(job.inspect_asm(signature))
-
-team.run = compile_only
-loaded(tiny(), tiny(), dtype="bfloat16", draft_quantize="auto")
-"""
+@pytest.mark.parametrize("work", [MATMULS, slow(PASSES)], ids=["matmuls", "passes"])
+def test_they_compile_for_avx512_bf16_with_the_sums_in_registers(work, tmp_path):
     assembly = python(
         "-c",
-        program,
+        COMPILE_ONLY + work,
         NUMBA_CPU_NAME="znver4",
         NUMBA_CPU_FEATURES="+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512bf16",
         NUMBA_CACHE_DIR=str(tmp_path),
@@ -96,5 +113,5 @@ def after_the_main_thread():
 
 threading.Thread(target=after_the_main_thread).start()
 """
-    python("-c", program)
+    decoder(folders[0], runner="fused")
     assert python("-c", program) == "0 0\nTrue\n"

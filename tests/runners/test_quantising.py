@@ -11,12 +11,12 @@ from specdec.core.tree import Tree
 from specdec.loaded_pair import plan_pair
 from specdec.runners import placement
 from specdec.settings import LoadOptions
-from tests.support import PROMPT, SMOL, decoder, logits_of, plain, tiny
+from tests.support import PROMPT, SMOL, decoder, logits_of, plain, slow, tiny
 
 BITS = ["8bit", "4bit"]
 
 
-@pytest.mark.parametrize("quantize", BITS)
+@pytest.mark.parametrize("quantize", [slow("8bit"), "4bit"])
 def test_a_quantised_target_is_as_small_as_planned_and_close_to_the_original(quantize):
     small = decoder(SMOL, SMOL, quantize=quantize, draft_quantize="auto")
     assert f"{quantize} on cpu, reference runner (its weights are quantised)" in str(small)
@@ -33,22 +33,24 @@ def test_a_quantised_target_is_as_small_as_planned_and_close_to_the_original(qua
 
 @pytest.fixture(scope="module", params=BITS)
 def checkpoint(request, tmp_path_factory):
-    """A folder that transformers has quantised, and its kind."""
+    """A folder that transformers has quantised, its kind, and the folder that it was."""
     whole, rounded = tmp_path_factory.mktemp("whole"), tmp_path_factory.mktemp("rounded")
     tiny(hidden_size=64, intermediate_size=128).save_pretrained(whole)
-    config = transformers.BitsAndBytesConfig(**{f"load_in_{request.param}": True})
+    config = transformers.BitsAndBytesConfig(
+        **{f"load_in_{request.param}": True}, bnb_4bit_quant_type="nf4"
+    )
     load(whole, quantization_config=config).save_pretrained(rounded)
-    return rounded, request.param
+    return rounded, request.param, whole
 
 
 def load(folder, **options):
     return transformers.AutoModelForCausalLM.from_pretrained(folder, device_map="cpu", **options)
 
 
-def test_a_checkpoint_that_is_already_quantised_loads_as_it_is(checkpoint):
-    folder, bits = checkpoint
-    module = load(folder)
-    for given, options in [(folder, {}), (folder, {"quantize": bits}), (module, {})]:
+def test_a_checkpoint_that_is_already_quantised_equals_one_quantised_at_load(checkpoint):
+    folder, bits, whole = checkpoint
+    module, asked = load(folder), {"quantize": bits}
+    for given, options in [(folder, {}), (folder, asked), (module, {}), (whole, asked)]:
         alone = decoder(given, **options)
         assert f"{bits} on cpu, reference runner" in str(alone)
         ours = alone._pair.target.runner(1, 9).extend({0: Tree.chain(PROMPT)})[0]
@@ -61,7 +63,7 @@ def test_it_may_be_the_draft(checkpoint, target):
 
 
 def test_it_cannot_be_quantised_again_or_converted(checkpoint):
-    folder, bits = checkpoint
+    folder, bits, _ = checkpoint
     with pytest.raises(SpecdecError, match=rf"already quantised \({bits}\)"):
         decoder(folder, quantize=BITS[bits == "8bit"])
     with pytest.raises(SpecdecError, match="Leave device and dtype on auto"):

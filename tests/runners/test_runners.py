@@ -76,14 +76,19 @@ def test_fused_logits_have_the_same_bits_alone_in_a_chain_a_tree_or_a_batch(name
     assert np.array_equal(batch[1], alone[:9])
 
 
-def test_fused_bfloat16_is_as_close_to_float32_as_transformers_own():
-    tokenizer = transformers.AutoTokenizer.from_pretrained(SMOL)
-    tokens = tokenizer("The river rose all night, and by morning the bridge was gone.").input_ids
+@pytest.mark.parametrize("name", ["tiny", SMOL])
+def test_fused_bfloat16_is_as_close_to_float32_as_transformers_own(name, tmp_path):
+    if name == SMOL:
+        text = "The river rose all night, and by morning the bridge was gone."
+        tokens = transformers.AutoTokenizer.from_pretrained(SMOL).encode(text)
+    else:
+        tiny().bfloat16().save_pretrained(tmp_path)
+        name, tokens = tmp_path, TEXT
     exact, theirs = (
-        logits_of(transformers.AutoModelForCausalLM.from_pretrained(SMOL, dtype=dtype), tokens)
+        logits_of(transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype), tokens)
         for dtype in (torch.float32, torch.bfloat16)
     )
-    ours = loaded(SMOL, dtype="bfloat16").target.runner(1, 64).extend({0: Tree.chain(tokens)})[0]
+    ours = loaded(name, dtype="bfloat16").target.runner(1, 64).extend({0: Tree.chain(tokens)})[0]
     assert np.abs(ours - exact).mean() <= np.abs(theirs - exact).mean()
     assert np.abs(ours - exact).max() <= np.abs(theirs - exact).max()
 
