@@ -37,7 +37,6 @@ FIRST = [
     "ui/test_zero_gpu.py",
     "ui/test_stage.py",
     "test_exactness.py",
-    "test_cli.py",
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

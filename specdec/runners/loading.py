@@ -81,7 +81,14 @@ def _load_module(source: Source, info: ModelInfo) -> Any:
         raise SpecdecError(
             "A model that is quantised or not on the CPU needs accelerate: pip install accelerate."
         )
-    return source.load_module(**options)
+    module = source.load_module(**options)
+    for layer in module.modules():
+        # With AVX-512 bf16, bitsandbytes repacks 4-bit weights, and fails on any but whole blocks.
+        if getattr(layer, "support_avx512bf16_for_cpu", False) and (
+            layer.out_features % 32 or layer.in_features % layer.weight.blocksize
+        ):
+            layer.support_avx512bf16_for_cpu = False
+    return module
 
 
 def _borrow(source: Source, device: torch.device, dtype: torch.dtype) -> Any:

@@ -28,6 +28,13 @@ def test_the_first_token_follows_p_whatever_q_is(name, top_k, expected):
     assert chisquare(counts, 3000 * np.array(expected)).pvalue > 1e-3
 
 
+def test_a_correction_owes_nothing_to_the_luck_of_the_draft():
+    p, q = [0.01, 0.72, 0.27], [0.55, 0.44, 0.01]  # a residual of two tokens, one of them rare in q
+    rounds = [one_round("rejection", p, q, Sampler(seed, 1)) for seed in range(1000)]
+    counts = np.bincount([ruling.choices[0].token for ruling in rounds])
+    assert chisquare(counts, 1000 * np.array(p)).pvalue > 1e-3
+
+
 def test_the_ratio_test_accepts_ten_ninths_of_two_drafts():
     p, q = [1 / 3, 2 / 3], [2 / 3, 1 / 3]
     rounds = [one_round("rejection", p, q, Sampler(seed, 1), gamma=2) for seed in range(4000)]

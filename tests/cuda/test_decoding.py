@@ -87,6 +87,7 @@ def test_a_model_accepts_every_draft_of_its_own(old_card, target):
 
 @pytest.mark.parametrize("verifier", VERIFIERS)
 def test_every_draft_and_verdict_equals_the_hosts(pair, on_host, verifier):
+    assert str(pair).count("in CUDA graphs") == 2  # or the self-check has hidden a fault
     for sampling, seed in itertools.product(SAMPLING, (0, 2**64 - 1)):
         settings = {
             "gamma": 3,

@@ -57,6 +57,14 @@ def test_a_checkpoint_that_is_already_quantised_equals_one_quantised_at_load(che
         np.testing.assert_allclose(ours, logits_of(module, PROMPT), atol=1e-4)
 
 
+def test_layers_of_any_size_take_4bit_on_a_cpu_with_avx512_bf16(target, tmp_path, monkeypatch):
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
+    target.save_pretrained(tmp_path)
+    runner = decoder(tmp_path, quantize="4bit")._pair.target.runner(1, 9)
+    ours = runner.extend({0: Tree.chain(PROMPT)})[0]
+    assert 0.7 < np.corrcoef(ours.ravel(), logits_of(target, PROMPT).ravel())[0, 1] < 0.999
+
+
 def test_it_may_be_the_draft(checkpoint, target):
     result = decoder(target, checkpoint[0]).generate(PROMPT, gamma=2, max_new_tokens=6)
     assert (result.token_ids, result.stats.drafted > 0) == (plain(target, PROMPT, 6), True)

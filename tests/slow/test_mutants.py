@@ -54,7 +54,7 @@ MUTANTS = {
     "rejection resamples with the draft's noise": Mutant(
         "choices.append(sampler.choose(scores, len(context), Purpose.TARGET))",
         "choices.append(sampler.choose(scores, len(context), Purpose.DRAFT))",
-        "test_exactness.py::test_samples_follow_the_enumerated_distribution[whole-rejection]",
+        "core/test_verifiers.py::test_a_correction_owes_nothing_to_the_luck_of_the_draft",
     ),
     "rejection draws one number for a whole round": Mutant(
         "Purpose.ACCEPT, len(context), np.array([x]))",
@@ -221,4 +221,5 @@ def test_a_fault_is_noticed(checkout, mutant):
     finally:
         file.write_text(sound, encoding="utf-8")
     # By a wrong result, and not by a mutant that no longer fits the code around it.
-    assert any(text.startswith(("assert", "AssertionError", "RuntimeWarning")) for text in messages)
+    wrong_result = "assert", "AssertionError", "RuntimeWarning"
+    assert any(text.startswith(wrong_result) for text in messages), messages
