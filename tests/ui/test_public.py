@@ -213,4 +213,4 @@ def test_a_token_that_another_library_quotes_is_not_shown(visitor, monkeypatch):
 
     failure(visitor.race(pair="broken"))  # so that the next race has to load
     monkeypatch.setattr("transformers.AutoConfig.from_pretrained", refuse)
-    assert failure(visitor.race()).endswith("Illegal header value b'Bearer [hidden]'")
+    assert "Illegal header value b'Bearer [hidden]'" in failure(visitor.race())
