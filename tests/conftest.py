@@ -7,6 +7,7 @@ from unittest import mock
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # idle threads spin, and would starve the other workers
     os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/numba"))
+os.environ["TORCH_COMPILE_DISABLE"] = "1"  # bitsandbytes would compile C++ for each tiny layer
 
 import pytest
 import torch
