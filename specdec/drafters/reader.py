@@ -13,6 +13,7 @@ from ..core.verifiers import Ruling
 from .vocabulary import Vocabulary
 
 MOST_READ = 64  # guesses a round, for which the cache needs room
+STOPPED = "Drafting stopped"  # begins a note
 
 
 class Reading(NamedTuple):
@@ -59,10 +60,7 @@ class Reader:
         room = self._room(i, row)
         if room <= 0 and i not in self._out_of_context:
             self._out_of_context.add(i)
-            row.notes.append(
-                f"Drafting stopped: the draft model reads only {self._context:,} tokens. "
-                "The target goes on without it."
-            )
+            row.notes.append(f"{STOPPED}: {self._why_full(row)}. The target goes on without it.")
         return max(0, min(room, row.remaining - 1))
 
     def read(
@@ -111,3 +109,6 @@ class Reader:
 
     def _room(self, i: int, row: Progress) -> int:
         return self._context + 1 - len(row.tokens)  # the deepest draft is not read
+
+    def _why_full(self, row: Progress) -> str:
+        return f"the draft model reads only {self._context:,} tokens"

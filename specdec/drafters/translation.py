@@ -17,7 +17,7 @@ from ..core.tree import Tree
 from ..core.verifiers import Ruling
 from ..errors import SpecdecError, first_line
 from .reader import MOST_READ, Reader, Reading
-from .vocabulary import Vocabulary
+from .vocabulary import Vocabulary, usable
 
 STRETCH = 4  # the draft's tokens for one of the target's: room is kept for so many
 _LONGEST_WORD = 8  # tokens: a text without spaces has to be settled somewhere
@@ -60,9 +60,7 @@ class Translation:
 
     def to_target(self, logits: np.ndarray) -> np.ndarray:
         """The draft's logits over the target's ids."""
-        logits = logits[self._from]
-        if not np.isfinite(logits.max()):  # a draft that overflows guesses blindly, and harmlessly
-            logits = np.zeros_like(logits)
+        logits = usable(logits[self._from])
         weights = np.bincount(self._to, np.exp(logits - logits.max()), len(self._target.texts))
         with np.errstate(divide="ignore"):
             return np.log(weights.astype(np.float32))
@@ -181,7 +179,16 @@ class Translator(Reader):
         start = starts[-1] if starts else (len(tail) - 1 if recent.start else 0)
         self._settle(copy, tail[:start])
         copy.word = self._translation.spell(tail[start:])
-        return (self._context - len(copy.own) - len(copy.word)) // STRETCH + 1
+        return (self._positions(row) - len(copy.own) - len(copy.word)) // STRETCH + 1
+
+    def _positions(self, row: Progress) -> int:
+        """Those of a solo run, though a batch's cache is made for its longest text."""
+        return self.room(len(row.tokens) + row.remaining, self._context)[0]
+
+    def _why_full(self, row: Progress) -> str:
+        if self._positions(row) < STRETCH * (len(row.tokens) + row.remaining + MOST_READ):
+            return super()._why_full(row)
+        return f"the draft's tokenizer cuts this text into over {STRETCH} times as many tokens"
 
     def _settle(self, copy: _Copy, tokens: Sequence[int]) -> None:
         copy.own += self._translation.spell(tokens) if tokens else []

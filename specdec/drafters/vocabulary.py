@@ -12,6 +12,11 @@ def are_akin(target_tokens: Mapping[str, int], draft_tokens: Mapping[str, int]) 
     return len(target_tokens.keys() & draft_tokens.keys()) >= _LEAST_SHARED * len(target_tokens)
 
 
+def usable(logits: np.ndarray) -> np.ndarray:
+    """A draft that overflows guesses blindly, and harmlessly."""
+    return logits if np.isfinite(logits.max()) else np.zeros_like(logits)
+
+
 class Vocabulary:
     """Ids are matched by token where both tokenizers are known, and by number otherwise."""
 
@@ -45,8 +50,7 @@ class Vocabulary:
 
     def to_target(self, logits: np.ndarray) -> np.ndarray:
         """The draft's logits over the target's ids."""
-        if not np.isfinite(logits.max()):  # a draft that overflows guesses blindly, and harmlessly
-            logits = np.zeros_like(logits)
+        logits = usable(logits)
         if self.identical:
             return logits
         logits = logits[self.ids]

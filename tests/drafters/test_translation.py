@@ -95,3 +95,16 @@ def test_drafting_stops_with_the_drafts_own_positions(strangers, tmp_path, lengt
     with pytest.warns(UserWarning, match="Drafting stopped.*24 tokens"):
         result = decoder(target, tmp_path).generate(prompt, gamma=5, max_new_tokens=40)
     assert (result.token_ids, result.stats.drafted > 0) == (plain(model, prompt, 40), length == 4)
+
+
+def test_a_longer_neighbour_gives_a_text_no_more_room(folders, smol_tokenizer, tmp_path):
+    tiny(vocab_size=len(smol_tokenizer)).save_pretrained(tmp_path)
+    smol_tokenizer.save_pretrained(tmp_path)
+    pair, indented = decoder(tmp_path, folders[1]), ("x = 1\n" + " " * 60) * 9 + "The"
+    how = {"temperature": 1, "verifier": "rejection", "max_new_tokens": 8, "chat": False, "seed": 0}
+    with pytest.warns(UserWarning, match="over 4 times as many tokens"):
+        alone = pair.generate(indented, **how)
+    with pytest.warns(UserWarning, match="over 4 times as many tokens"):
+        first, second = pair.generate_batch([indented, "one two three " * 40], **how)
+    assert (first.token_ids, first.stats.drafted) == (alone.token_ids, 0)
+    assert second.stats.drafted
