@@ -14,6 +14,7 @@ from . import plot, terminal
 from .flags import AsJson, Flags, PromptFile, with_flags
 
 Line = tuple[str, str]  # with its style
+_Found = Annotated[str, typer.Option(hidden=True)]  # taken only to be refused with a reason
 
 
 @with_flags
@@ -34,11 +35,13 @@ def advise(
         ),
     ] = None,
     as_json: AsJson = False,
+    method: _Found = "auto",
+    gamma: _Found = "auto",
 ) -> None:
     """Say whether speculation pays, and with which draft, method and gamma."""
     from ..analysis.prompt_sets import read_prompts
 
-    if flags.settings.method != "auto" or flags.settings.gamma != "auto":
+    if method != "auto" or gamma != "auto":
         raise SpecdecError("advise finds the method and gamma. Leave them out, or use bench.")
     if seconds is not None and not 0 < seconds < math.inf:
         raise SpecdecError(f"seconds cannot be {seconds:g}. Give a number above 0.")

@@ -210,6 +210,23 @@ def test_a_prompt_that_is_too_long_is_refused_by_its_number(machine):
         machine.advise("lookup", tasks=[*TASKS, Task("long", "w1 " * 700)])
 
 
+def test_a_draft_that_is_not_tried_is_never_passed_over_in_silence(machine, saved, tmp_path):
+    with pytest.raises(SpecdecError, match=r"config\.json"):
+        machine.advise(str(tmp_path))
+    for other in ("lookup", saved["good"]):
+        advice = machine.advise(str(tmp_path), other, settings=Settings(max_new_tokens=8))
+        assert advice["verdict"].endswith(f"Not tried: {tmp_path}.")
+
+
+def test_a_draft_that_cannot_read_the_prompts_is_not_blamed_for_its_guesses(machine, tmp_path):
+    tiny("gpt2", n_positions=24).save_pretrained(tmp_path)
+    tasks = [Task("long", " ".join(f"w{i}" for i in range(30)))]
+    advice = machine.advise(str(tmp_path), tasks=tasks, settings=Settings(max_new_tokens=8))
+    reason = "Drafting stopped: the draft model reads only 24 tokens."
+    assert f"made no guess. {reason}" in advice["verdict"]
+    assert f"{tmp_path}: {reason}" in " ".join(advice["notes"])
+
+
 def test_a_report_cancels_a_replay(machine, saved):
     def report(activity, _done):
         if activity.startswith("Replaying"):

@@ -54,6 +54,10 @@ class Findings:
         ]
 
     def verdict(self) -> str:
+        untried = [name for name, rating in self.ratings.items() if rating.problem]
+        return self._outcome() + (f" Not tried: {', '.join(untried)}." if untried else "")
+
+    def _outcome(self) -> str:
         first, fixed = self.ranked()[0], self.ranked(fixed=True)[0]
         speedup = f"{first.predicted_speedup:.2f}×"
         models = [self.ratings[str(c.draft)] for c in self.ranked() if c.draft != LOOKUP]
@@ -75,6 +79,9 @@ class Findings:
         return " ".join(sentences)
 
     def _why_not(self, rating: Rating) -> str:
+        name = "Lookup" if rating.draft == LOOKUP else f"The draft {rating.draft}"
+        if not rating.guessed:
+            return f"{name} made no guess. {rating.stopped or ''}".rstrip()
         alpha, step = rating.alpha or 0.0, rating.step_cost or 0.0
         extra = self._prices.target_pass(1) / self._prices.target_pass(0) - 1
         faults = {
@@ -84,7 +91,6 @@ class Findings:
         }
         why = ", and ".join(fault for fault, applies in faults.items() if applies)
         why = why or f"with {alpha:.0%} of its guesses kept, it saves too few passes"
-        name = "Lookup" if rating.draft == LOOKUP else f"The draft {rating.draft}"
         return f"{name} falls short: {why}."
 
     def _best_of(self, rating: Rating, task: str | None, fixed: bool) -> Choice | None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from ...drafters.reader import STOPPED
 from ...events import Report, Stats, Step
 from ...loaded_pair import LoadedPair
 from ...methods import Method
@@ -29,6 +30,8 @@ class Rating:
     draft: str
     problem: str | None = None
     alpha: float | None = None
+    guessed: bool = False
+    stopped: str | None = None  # the note, if drafting stopped in some answer
     step_cost: float | None = None
     tokenizers: str | None = None
     translated: bool = False
@@ -73,7 +76,9 @@ class Rater:
             methods.append(AUTO if has_model else Method(LOOKUP))
         replays = list(self._replays(methods, time, report))
         usual = [step for _, method, steps in replays if method.gamma == 4 for step in steps]
-        self.rating.alpha = Stats.of(usual).alpha
+        stats, notes = Stats.of(usual), (note for step in usual for note in step.notes)
+        self.rating.alpha, self.rating.guessed = stats.alpha, stats.drafted > 0
+        self.rating.stopped = next((note for note in notes if note.startswith(STOPPED)), None)
         self.rating.step_cost = step_cost = self._prices.draft_step(usual)
         for index, method, steps in replays:
             length = len(self._sample.answers[index].run.tokens)

@@ -52,6 +52,8 @@ def advise(
     loaded = loaded or models.changed({"draft": None}).load(report)
     advisor = _Advisor(models, loaded, tasks, settings, seconds or SECONDS, report)
     ratings = [advisor.rate_draft(*candidate) for candidate in candidates or suggested]
+    if candidates and LOOKUP not in named and all(rating.problem for rating in ratings):
+        raise SpecdecError(" ".join(str(rating.problem) for rating in ratings))
     result = advisor.result([*ratings, advisor.rate_lookup()])
     result["suggested"] = [suggestion.draft for suggestion in suggested]
     if suggested:
@@ -179,6 +181,7 @@ class _Advisor:
         if missed := [t for t in self._asked if t not in answered or not findings.ranked(t)]:
             more = f" and {len(missed) - 10:,} more" if len(missed) > 10 else ""
             yield f"There was no time for these tasks: {', '.join(missed[:10])}{more}."
+        yield from (f"{r.draft}: {r.stopped}" for r in findings.ratings.values() if r.stopped)
         if not self._fixes_text:
             yield (
                 "Acceptance was counted with the coupled verifier. The p/q test keeps at least as "

@@ -30,7 +30,8 @@ class Allowance:
 
     def progress(self, done: float) -> float:
         """The share done of work that ends when it is complete or its time is up."""
-        return min(1.0, max(done, self.spent / self.seconds))
+        spent = self.spent
+        return min(1.0, max(done, spent / self.seconds)) if spent < self.seconds else 1.0
 
 
 @dataclass(frozen=True)
