@@ -20,6 +20,7 @@ from .errors import SpecdecError
 from .events import Result, Step, quiet, warn_of_notes
 from .lane import open_target, read_prompt
 from .loaded_pair import LoadedPair
+from .methods import UNTIMED_GAMMA
 from .request import Request
 from .settings import USUAL_BATCH, LoadOptions, Settings
 
@@ -90,7 +91,7 @@ def autoregressive_generate(
 ) -> list[int]:
     """The new ids, with the EOS."""
     settings = _settings(logits_processor, max_gen_len, eos_tokens_id, method="baseline")
-    request = Request(LoadedPair.borrow(model, None), _listed(inputs), settings)
+    request = Request(LoadedPair.borrow(model, None), _ids(inputs), settings)
     return _finish(request.lanes([request.method])[0], debug).token_ids
 
 
@@ -110,8 +111,10 @@ def speculative_generate(
     debug: bool = False,
 ) -> tuple[list[int], float]:
     """The new ids, and accepted / drafted."""
+    if debug and tokenizer is not None and not hasattr(tokenizer, "decode"):
+        raise SpecdecError(f"tokenizer cannot be {tokenizer!r:.60}. Give a loaded one, or None.")
     settings = _settings(logits_processor, max_gen_len, eos_tokens_id, method="chain", gamma=gamma)
-    request = Request(LoadedPair.borrow(target, drafter), _listed(inputs), settings)
+    request = Request(LoadedPair.borrow(target, drafter), _ids(inputs), settings)
     verify: Verify = rejection
     if skip_sample_adjustment:
         warnings.warn(
@@ -156,15 +159,18 @@ class SpeculativeDecoder:
 
     def generate(self, prompt: str, max_tokens: int = 100) -> str:
         """The prompt with its continuation."""
+        if not isinstance(prompt, str):
+            raise SpecdecError(f"prompt is a string, not {type(prompt).__name__}.")
         values = {"gamma": self.num_speculative_tokens, "max_new_tokens": max_tokens, "chat": False}
         settings = _parse(values | _sampling(_Processor(1)), {"max_new_tokens": "max_tokens"})
         request = Request(self._pair, prompt, settings)
-        new = _finish(request.lanes([request.method])[0]).token_ids
+        result = _finish(request.lanes([request.method])[0])
         # Decoded alone, a continuation can lose its first space.
         before, after = self._pair.tokenizer.backend_tokenizer.decode_batch(
-            [request.prompt, request.prompt + new]
+            [request.prompt, request.prompt + result.token_ids]
         )
-        return prompt + after[len(before) :]
+        # With Llama 2's byte tokens, a stray byte spoils the prompt's last characters too.
+        return prompt + (after[len(before) :] if after.startswith(before) else result.text)
 
 
 class _TargetFirst(ChainDrafter):
@@ -173,7 +179,8 @@ class _TargetFirst(ChainDrafter):
 
 
 def _speculate(request: Request, verify: Verify, first_target: bool) -> Iterable[Step]:
-    pair, gamma = request.pair, int(request.method.gamma)
+    pair = request.pair
+    gamma = UNTIMED_GAMMA if request.method.gamma == "auto" else request.method.gamma
     assert pair.draft is not None
     target = open_target(pair, 1, request.tokens)
     read_prompt(pair.target, target.prefill, 0, request.prompt, quiet)
@@ -210,6 +217,15 @@ def _parse(values: dict[str, Any], their_names: Mapping[str, str]) -> Settings:
     except SpecdecError as error:
         name, _, rest = str(error).partition(" ")
         raise SpecdecError(f"{their_names.get(name, name)} {rest}") from None
+
+
+def _ids(inputs: Any) -> Any:
+    ids = _listed(inputs)
+    if isinstance(ids, str):
+        raise SpecdecError("inputs is a list of token ids, not text. Give tokenizer.encode(text).")
+    if isinstance(ids, list) and any(isinstance(item, list) for item in ids):
+        raise SpecdecError("inputs is one list of token ids, not a batch. Give inputs[0].")
+    return ids
 
 
 def _listed(ids: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from .batch import Batch
+from .errors import SpecdecError
 from .events import Result, Step, warn_of_notes
 from .loaded_pair import LoadedPair
 from .prompts import Prompt
@@ -16,6 +17,8 @@ class Decoder:
 
     def __init__(self, pair: LoadedPair) -> None:
         """Use `Decoder.load`."""
+        if not isinstance(pair, LoadedPair):
+            raise SpecdecError("A Decoder is made with Decoder.load(target, draft).")
         self._pair = pair
 
     @classmethod

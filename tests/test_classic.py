@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+import tokenizers
 import torch
 import transformers
 from scipy import stats
@@ -133,6 +134,26 @@ def test_the_decoder_continues_its_prompt_without_a_template(folders, gpt2_token
     monkeypatch.setattr(classic, "_sampling", lambda p: sampling(p) | {"top_k": 1})
     model, ids = transformers.AutoModelForCausalLM.from_pretrained(folders[0]), [7454, 2402]
     assert decoder.generate("Once upon", 8) == gpt2_tokenizer.decode(ids + plain(model, ids, 8))
+    with pytest.raises(SpecdecError, match="prompt is a string, not list"):
+        decoder.generate(ids)
+
+
+def test_a_stray_byte_does_not_spoil_the_prompt(tmp_path):
+    vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)}
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], byte_fallback=True))
+    backend.decoder = tokenizers.decoders.ByteFallback()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=backend).save_pretrained(tmp_path)
+    tiny(vocab_size=256).save_pretrained(tmp_path)
+    decoder = SpeculativeDecoder(tmp_path, tmp_path)
+    torch.manual_seed(0)
+    added = [decoder.generate("🦜🦜", 3).removeprefix("🦜🦜") for _ in range(8)]
+    assert "\ufffd" in "".join(added)
+    assert max(map(len, added)) <= 3
+
+
+def test_gamma_auto_is_taken_as_the_refusals_say(target, draft):
+    ids, _ = speculative_generate(PROMPT, draft, target, gamma="auto", eos_tokens_id=[])
+    assert ids == plain(target, PROMPT, 40)
 
 
 @pytest.mark.parametrize(
@@ -144,6 +165,10 @@ def test_the_decoder_continues_its_prompt_without_a_template(folders, gpt2_token
         ({"logits_processor": GreedyProcessor}, "logits_processor cannot be"),
         ({"drafter": None}, "needs a draft model"),
         ({"inputs": [100]}, "ids are 0 to 99"),
+        ({"inputs": "Hello"}, "not text"),
+        ({"inputs": torch.tensor([PROMPT])}, "not a batch"),
+        ({"tokenizer": "gpt2", "debug": True}, "tokenizer cannot be 'gpt2'"),
+        ({"drafter": torch.nn.Sequential(torch.nn.ReLU())}, r"model, not Sequential\.$"),
     ],
 )
 def test_a_refusal_names_the_callers_argument(target, changes, message):

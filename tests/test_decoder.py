@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 
-from specdec import SpecdecError
+from specdec import Decoder, SpecdecError
 from specdec.registry import METHODS
 from specdec.runners.fused import FusedRunner
 from tests.support import PROMPT, RUNNERS, SMOL, VERIFIERS, always_wrong, decoder, plain, tiny
@@ -220,3 +220,8 @@ print(decoder, len(decoder.generate("Hello", max_new_tokens=7).token_ids))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.endswith("(Numba is not installed)\nThe tokenizers match. 7\n"), done.stderr
+
+
+def test_a_decoder_made_without_load_says_so():
+    with pytest.raises(SpecdecError, match=r"Decoder\.load"):
+        Decoder("openai-community/gpt2")

@@ -85,8 +85,8 @@ def _from_json(lines: list[Line], path: Path) -> Iterator[Task]:
                 yield _task(str(next(names, _UNNAMED)), prompt, where)
             case _:
                 raise SpecdecError(
-                    f'{where} needs a "prompt", or "turns" as in Spec-Bench, with some text. '
-                    f"Its keys are {reprlib.repr(list(row))}."
+                    f'{where} needs a "prompt", or "turns" as in Spec-Bench, with some text '
+                    f"as a string. Its keys are {reprlib.repr(list(row))}."
                 )
     if unknown:  # not refused: published sets carry ids, answers and tests
         logging.getLogger(__name__).warning(

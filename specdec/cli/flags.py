@@ -111,8 +111,9 @@ def _gather(given: dict[str, Any]) -> Flags:
 def _parameters() -> Iterator[inspect.Parameter]:
     def flag(name: str, text: str | None, panel: str, default: Any = None) -> inspect.Parameter:
         shown = False if default in (None, ()) else str(default).lower()
-        option = typer.Option(help=text, rich_help_panel=panel, show_default=shown, metavar="VALUE")
         kind: Any = _KINDS.get(name, str)
+        value = None if kind is bool else "VALUE"
+        option = typer.Option(help=text, rich_help_panel=panel, show_default=shown, metavar=value)
         annotation = Annotated[kind | None, option]
         return inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

@@ -43,8 +43,9 @@ class Source:
                     self.folder, trust_remote_code=False
                 )
         else:
+            shown = repr(given).partition("(\n")[0][:60]  # a module goes on to list its layers
             raise SpecdecError(
-                f"A model is a hub id, a folder or a transformers model, not {given!r:.60}."
+                f"A model is a hub id, a folder or a transformers model, not {shown}."
             )
 
     @functools.cached_property
