@@ -66,6 +66,8 @@ def _fetch(repo: str, files: dict[str, Any], report: Report) -> Path | None:
     abandoned = threading.Event()
 
     class Progress(tqdm):
+        monitor_interval = 0  # or each of these classes would start a thread that never ends
+
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             # The hub also counts files, and the same bytes a second time as they cross the network.
             self.counts_written_bytes = (

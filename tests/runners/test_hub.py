@@ -6,11 +6,14 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import pytest
 from huggingface_hub import constants
+from tqdm import TMonitor
 
 from specdec import SpecdecError
+from specdec.events import quiet
 from specdec.runners import hub
 from tests.mock_hub import serving
 from tests.support import PROMPT, decoder, plain
@@ -80,6 +83,13 @@ def test_without_a_network_only_a_whole_download_loads(cut_off, target):
     # Older versions of huggingface_hub do not know what a snapshot lacks.
     with pytest.raises(SpecdecError, match=f"only partly downloaded, and {why}|has no weights"):
         load("lost")
+
+
+def test_a_download_leaves_no_thread_behind(mock, monkeypatch):
+    monkeypatch.setattr("tqdm.tqdm.monitor", None)  # an earlier bar's thread would be shared
+    before = set(threading.enumerate())
+    hub.download("mock/whole", ["*.safetensors"], quiet)
+    assert not [new for new in set(threading.enumerate()) - before if isinstance(new, TMonitor)]
 
 
 def test_a_damaged_download_says_how_to_be_rid_of_it(mock, tmp_path):
