@@ -78,6 +78,12 @@ def test_any_gamma_prompt_and_limit_equals_transformers(pair, target):
     assert pair.generate(long, gamma=2, max_new_tokens=9).token_ids == plain(target, long, 9)
 
 
+def test_repetition_penalty_sees_the_drafts_before_it(old_card, target):
+    pair = decoder(target, target, device=old_card)
+    result = pair.generate(PROMPT, gamma=7, max_new_tokens=60, repetition_penalty=1.8)
+    assert result.token_ids == plain(target, PROMPT, 60, repetition_penalty=1.8)
+
+
 def test_a_model_accepts_every_draft_of_its_own(old_card, target):
     pair = decoder(target, target, device=old_card)
     for settings in ({}, SAMPLING[1], SAMPLING[1] | {"verifier": "rejection"}):

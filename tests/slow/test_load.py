@@ -102,6 +102,7 @@ def test_nothing_of_a_race_is_kept_once_another_has_run(folders):
         jobs, sessions = count(Job), count(SessionState)
         for end in (stop, close_the_tab, finish) * 3:
             end(Visitor(url))
+        finish(Visitor(url))  # the last may have been queued while a closed tab's race still ran
         wait_until(lambda: count(Job) <= jobs and count(SessionState) <= sessions)
 
 
@@ -109,6 +110,11 @@ def held(server):
     """Bytes without mapped files, which are weights and libraries; threads; open files."""
     memory = server.memory_info()
     return memory.rss - memory.shared, server.num_threads(), server.num_fds()
+
+
+def own_sockets(server, url):
+    """Without the one to the Hub, which a load leaves open for the next."""
+    return sum(url.endswith(f":{own.laddr.port}") for own in server.net_connections())
 
 
 def test_races_stops_closed_tabs_and_pair_changes_leave_memory_and_threads_flat(tmp_path):
@@ -123,7 +129,7 @@ def test_races_stops_closed_tabs_and_pair_changes_leave_memory_and_threads_flat(
                 visitor = Visitor(url)
                 end(visitor, pair=pair, method=next(methods))
                 visitor.http.close()
-            wait_until(lambda: len(server.net_connections()) == 1)  # the one that listens
+            wait_until(lambda: own_sockets(server, url) == 1)  # the one that listens
             readings.append(held(server))
     assert "Traceback" not in (tmp_path / "log").read_text()
     print("Bytes, threads and files after each turn of the pairs:", readings)

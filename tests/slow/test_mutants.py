@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from specdec.runners.probe import NO_ROLLBACK
+
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
@@ -74,7 +76,7 @@ MUTANTS = {
     "the device's coupled does not penalise drafts": Mutant(
         "on_device.scores(logits, lineage)",
         "on_device.scores(logits, lineage[..., :1])",
-        f"{AS_ON_HOST}[coupled]",
+        "cuda/test_decoding.py::test_repetition_penalty_sees_the_drafts_before_it",
     ),
     "the device's rejection ignores q": Mutant(
         " * q.gather(1, x)[:, 0] <", " <", f"{AS_ON_HOST}[rejection]"
@@ -222,4 +224,5 @@ def test_a_fault_is_noticed(checkout, mutant):
         file.write_text(sound, encoding="utf-8")
     # By a wrong result, and not by a mutant that no longer fits the code around it.
     wrong_result = "assert", "AssertionError", "RuntimeWarning"
-    assert any(text.startswith(wrong_result) for text in messages), messages
+    # The probe at load may be the first to see a broken rollback.
+    assert any(text.startswith(wrong_result) or NO_ROLLBACK in text for text in messages), messages
