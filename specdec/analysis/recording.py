@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer
+from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError, model_serializer
 
 from ..errors import SpecdecError
 from ..files import parse_json, read_text
@@ -20,7 +20,10 @@ _OWN = "corrected", "bonus", "plain"  # the verdicts of the target's token
 _COMMENT = re.compile(r"^[ \t]*(?:#|//).*", re.MULTILINE)  # no JSON string spans lines
 
 Item = TypeVar("Item")
-Several = Annotated[list[Item], Field(fail_fast=True)]  # a million errors would fill the memory
+# A million errors would fill the memory. Under pydantic 2.10 a shared Field would carry one use's
+# default to the others; under Python 3.10 FailFast cannot stand in a union.
+Several = Annotated[list[Item], FailFast()]
+Listed = Annotated[list[str | int], Field(fail_fast=True)]
 Count = Annotated[int, Field(ge=0)]
 Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -120,7 +123,7 @@ class _Method(_Part):
 
 class _Race(_Part):
     prompt: str
-    settings: dict[str, str | int | float | bool | Several[str | int] | None]
+    settings: dict[str, str | int | float | bool | Listed | None]
     seed: str
     method: _Method
     limit: int = Field(ge=1)
