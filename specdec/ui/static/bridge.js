@@ -69,7 +69,9 @@ function ask(feed, buttonId) {
 
 function setControls(values, thenRun) {
   scene = { values, thenRun };
-  button("scene").click();
+  // A link's scene is set as the stage starts, perhaps before Gradio has drawn the button.
+  const whenDrawn = () => (button("scene") ? button("scene").click() : requestAnimationFrame(whenDrawn));
+  whenDrawn();
 }
 
 function setScene(chosen, thenRun) {
