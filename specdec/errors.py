@@ -1,5 +1,8 @@
 """The one exception that specdec raises on purpose."""
 
+import errno
+
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 DOWNLOAD_THREAD = "specdec-download"  # a name: a command that has ended does not wait for it
 
 

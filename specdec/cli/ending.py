@@ -1,18 +1,16 @@
 """How a command ends: with a message and a status, where the cause is no fault of ours."""
 
 import contextlib
-import errno
 import os
 import sys
 import threading
 from collections.abc import Callable
 
-from ..errors import DOWNLOAD_THREAD, SpecdecError
+from ..errors import DOWNLOAD_THREAD, NO_ROOM, SpecdecError
 from . import terminal
 
 REFUSED, INTERRUPTED = 2, 130
 
-_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _OPTIONAL = "gradio", "plotly"  # which an install for the library may lack
 
 
@@ -31,7 +29,7 @@ def status_of(command: Callable[[], None]) -> int:
     except BrokenPipeError:  # the reader has had enough
         return 1
     except OSError as error:
-        if error.errno not in _NO_ROOM:
+        if error.errno not in NO_ROOM:
             raise
         return _refuse(f"Could not write {error.filename or 'the output'}: {error.strerror}.")
     if status == INTERRUPTED:

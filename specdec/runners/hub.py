@@ -18,14 +18,14 @@ from huggingface_hub.errors import (
 )
 from tqdm import tqdm
 
-from ..errors import DOWNLOAD_THREAD, SpecdecError, first_line
+from ..errors import DOWNLOAD_THREAD, NO_ROOM, SpecdecError, first_line
 from ..events import Report
 from ..redaction import hide_secrets
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # the first kind that a model has
 
-_UNWRITABLE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS
+_UNWRITABLE = *NO_ROOM, errno.EACCES, errno.EROFS
 _RETRY_SECONDS = 60  # a pair takes four downloads, and need not wait for a silent Hub in each
 _silent_until: dict[str, float] = {}  # by endpoint
 
