@@ -119,6 +119,11 @@ class _Copy:
     ends: list[int] = field(init=False)  # and where each node of the target's tree ends in it
 
 
+def _stretched(tokens: int) -> int:
+    """The draft's positions for so many of the target's tokens, if its context has them."""
+    return STRETCH * (tokens + MOST_READ)
+
+
 class Translator(Reader):
     """Only whole words are kept in the cache, so the draft reads what it was trained to."""
 
@@ -130,7 +135,7 @@ class Translator(Reader):
     @staticmethod
     def room(tokens: int, context: int) -> tuple[int, int]:
         """For a text of so many of the target's tokens: the draft's positions, and its slots."""
-        positions = min(STRETCH * (tokens + MOST_READ), context)
+        positions = min(_stretched(tokens), context)
         return positions, positions + STRETCH * MOST_READ
 
     def admit(self, i: int) -> None:
@@ -179,14 +184,12 @@ class Translator(Reader):
         start = starts[-1] if starts else (len(tail) - 1 if recent.start else 0)
         self._settle(copy, tail[:start])
         copy.word = self._translation.spell(tail[start:])
-        return (self._positions(row) - len(copy.own) - len(copy.word)) // STRETCH + 1
-
-    def _positions(self, row: Progress) -> int:
-        """Those of a solo run, though a batch's cache is made for its longest text."""
-        return self.room(len(row.tokens) + row.remaining, self._context)[0]
+        # Those of a solo run, though a batch's cache is made for its longest text.
+        positions, _ = self.room(len(row.tokens) + row.remaining, self._context)
+        return (positions - len(copy.own) - len(copy.word)) // STRETCH + 1
 
     def _why_full(self, row: Progress) -> str:
-        if self._positions(row) < STRETCH * (len(row.tokens) + row.remaining + MOST_READ):
+        if self._context < _stretched(len(row.tokens) + row.remaining):
             return super()._why_full(row)
         return f"the draft's tokenizer cuts this text into over {STRETCH} times as many tokens"
 
