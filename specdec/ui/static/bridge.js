@@ -6,6 +6,7 @@ const REFUSED = "The server refused the request or did not answer. Is the prompt
 
 const url = (name) => new URL(`specdec/${name}`, document.baseURI).href;
 const button = (id) => document.getElementById(id);
+const when = (ready, act) => (ready() ? act() : requestAnimationFrame(() => when(ready, act)));
 
 /** The jobs of one kind, such as races, told to the part of the stage that shows them. */
 class Feed {
@@ -70,8 +71,7 @@ function ask(feed, buttonId) {
 function setControls(values, thenRun) {
   scene = { values, thenRun };
   // A link's scene is set as the stage starts, perhaps before Gradio has drawn the button.
-  const whenDrawn = () => (button("scene") ? button("scene").click() : requestAnimationFrame(whenDrawn));
-  whenDrawn();
+  when(() => button("scene"), () => button("scene").click());
 }
 
 function setScene(chosen, thenRun) {
@@ -117,8 +117,7 @@ window.specdecBridge = {
     return { __type__: "update", interactive: false };
   },
   released() {
-    const whenFree = () => (button("run").disabled ? requestAnimationFrame(whenFree) : run());
-    if (runWhenFree) whenFree();
+    if (runWhenFree) when(() => !button("run").disabled, run);
     runWhenFree = false;
     return { __type__: "update", interactive: true };
   },
