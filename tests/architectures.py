@@ -76,7 +76,7 @@ KINDS = {
     "qwen3": _MIXED | _QWEN_WINDOW,
     "qwen3_moe": _SLIDING | _QWEN_WINDOW | _QWEN_EXPERTS,
     "roberta": {"is_decoder": True, "pad_token_id": 1},
-    "smollm3": _GROUPED,
+    "smollm3": _MIXED | _QWEN_WINDOW | {"no_rope_layers": [0, 1]},
     "stablelm": _GROUPED,
     "starcoder2": _SLIDING,
 }

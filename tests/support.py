@@ -46,6 +46,8 @@ _YARN = {
     "original_max_position_embeddings": 160,
 }
 _SOME_WINDOWS = {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1}
+# SmolLM3 gives its window to the layers without RoPE.
+_FIRST_WITHOUT_ROPE = {"no_rope_layers": [0, 1], "use_sliding_window": True, "sliding_window": 6}
 FUSED = {
     "llama": ("llama", _LLAMA),
     "llama2": ("llama", _LLAMA | {"num_key_value_heads": 4}),
@@ -54,6 +56,7 @@ FUSED = {
     "mistral": ("mistral", _LLAMA | {"sliding_window": 8}),
     "qwen2": ("qwen2", _LLAMA | _SOME_WINDOWS | {"rope_parameters": _YARN}),
     "qwen3": ("qwen3", _LLAMA | {"head_dim": 40}),
+    "smollm3": ("smollm3", _LLAMA | _FIRST_WITHOUT_ROPE | {"rope_parameters": _YARN}),
 }
 OTHERS = {
     "gpt2": ("gpt2", {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 128}),

@@ -5,7 +5,7 @@ from typing import Any
 from .model import UNLIMITED, Weights, layer_windows
 from .plan import ModelPlan
 
-_MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3")
+_MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
 _FIXED_ROPE = ("default", "linear", "llama3", "yarn")
 
 
@@ -35,6 +35,13 @@ def windows(config: Any) -> list[int]:
     if config.model_type == "llama":
         return [UNLIMITED] * config.num_hidden_layers
     return layer_windows(config)
+
+
+def rotates(config: Any) -> list[bool]:
+    """Returns whether each layer applies RoPE. SmolLM3's `no_rope_layers` has a 1 where it does."""
+    if config.model_type == "smollm3":
+        return [bool(flag) for flag in config.no_rope_layers[: config.num_hidden_layers]]
+    return [True] * config.num_hidden_layers
 
 
 def _is_customised(module: Any, stock: Any) -> bool:

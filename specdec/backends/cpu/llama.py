@@ -76,6 +76,7 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
         embedding=embedding,
         head=embedding if tied else matrices(["lm_head"]),
         windows=np.array(llama_family.windows(config), np.int64),
+        rotates=np.array(llama_family.rotates(config)),
         frequencies=rope.inv_freq.float().numpy(),
         rope_gain=float(rope.attention_scaling),
         epsilon=float(config.rms_norm_eps),

@@ -18,6 +18,7 @@ class Layer(NamedTuple):
     gate_up: Linear
     down: Linear
     window: int
+    rotates: bool
 
 
 class CudaNetwork:
@@ -26,10 +27,10 @@ class CudaNetwork:
     def __init__(self, module: Any) -> None:
         config, model = module.config, module.model
         self.embedding: Tensor = model.embed_tokens.weight.detach()
-        self.layers = [
-            _layer(layer, config, window)
-            for layer, window in zip(model.layers, llama_family.windows(config), strict=True)
-        ]
+        each = zip(
+            model.layers, llama_family.windows(config), llama_family.rotates(config), strict=True
+        )
+        self.layers = [_layer(layer, config, window, rotates) for layer, window, rotates in each]
         self.final_norm: Tensor = model.norm.weight.detach()
         self.head = _linear(module.lm_head)
         self.epsilon = float(config.rms_norm_eps)
@@ -55,8 +56,12 @@ class CudaNetwork:
         residual = self.embedding.index_select(0, tokens).float()
         update = torch.zeros_like(residual)[None]
         turns = turns.index_select(0, layout.table[:, POSITION])
+        by_rotates = {True: turns}
+        if not all(layer.rotates for layer in self.layers):
+            by_rotates[False] = torch.zeros_like(turns)
+            by_rotates[False][:, 0].fill_(1)  # A layer without RoPE turns by an angle of zero.
         for layer, both in zip(self.layers, cache, strict=True):
-            own = LayerKV(*both)
+            own, turns = LayerKV(*both), by_rotates[layer.rotates]
             residual, x = ops.add_norm(residual, update, layer.attention_norm, self.epsilon)
             qkv = ops.linear(x, layer.qkv)
             queries = ops.rope(qkv, layer.head_norms, self.epsilon, turns, layout, own)
@@ -69,7 +74,7 @@ class CudaNetwork:
         return ops.linear(hidden, self.head, split=False)[0].float()
 
 
-def _layer(layer: Any, config: Any, window: int) -> Layer:
+def _layer(layer: Any, config: Any, window: int, rotates: bool) -> Layer:
     attention, mlp, head_norms = layer.self_attn, layer.mlp, None
     if hasattr(attention, "q_norm"):
         queries = attention.q_norm.weight.expand(config.num_attention_heads, -1)
@@ -84,6 +89,7 @@ def _layer(layer: Any, config: Any, window: int) -> Layer:
         gate_up=_linear(mlp.gate_proj, mlp.up_proj),
         down=_linear(mlp.down_proj),
         window=window,
+        rotates=rotates,
     )
 
 

@@ -23,11 +23,11 @@ from .probe import NO_ROLLBACK, probe
 # These models are tested to give the right logits under a tree's mask and positions.
 WINDOWED = (
     *("mistral", "ministral", "mixtral", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "gemma2"),
-    *("gemma3_text", "phi3", "phimoe", "cohere2", "gpt_oss", "olmo3", "starcoder2"),
+    *("gemma3_text", "phi3", "phimoe", "cohere2", "gpt_oss", "olmo3", "starcoder2", "smollm3"),
 )
 UNWINDOWED = (
     *("llama", "gpt2", "gpt_bigcode", "gpt_neox", "opt", "gemma", "phi", "olmo", "olmo2", "olmoe"),
-    *("smollm3", "cohere", "glm4", "granite", "granitemoe", "stablelm"),
+    *("cohere", "glm4", "granite", "granitemoe", "stablelm"),
 )
 _WRAPPERS = ("gemma3",)  # These multimodal models hand a mask on to their text model as it is.
 _QUANTISERS = ("quant", "bitsandbytes", "torchao")

@@ -111,7 +111,8 @@ def logits(runner, tree):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [("qwen3", "float32"), ("biased", "float32"), ("qwen2", "float16")]
+    ("name", "dtype"),
+    [("qwen3", "float32"), ("biased", "float32"), ("smollm3", "float32"), ("qwen2", "float16")],
 )
 def test_a_tree_through_a_whole_model_equals_transformers(kernels, device, name, dtype):
     module = tiny(name)

@@ -27,6 +27,7 @@ class Network(NamedTuple):
     embedding: Matrices
     head: Matrices  # With tied weights, these are the very same arrays as the embedding.
     windows: np.ndarray  # [layers]: a token sees fewer positions back than this
+    rotates: np.ndarray  # [layers]: whether a layer applies RoPE
     frequencies: np.ndarray  # [head_dim / 2], of RoPE
     rope_gain: float
     epsilon: float
@@ -140,7 +141,8 @@ def _rotate_and_remember(
                 head = qkv[index * size : (index + 1) * size]
                 if len(net.head_norms):
                     rms_norm(head, net.head_norms[layer, is_key], net.epsilon, head)
-                rotate(head, a.cos[token], a.sin[token])
+                if net.rotates[layer]:
+                    rotate(head, a.cos[token], a.sin[token])
             key = qkv[(net.heads + kv_head) * size :]
             remember(keys, values, slot + token - first, key[:size], key[net.kv_heads * size :])
 
