@@ -59,7 +59,7 @@ def bench(
     from ..tools.bench.run import INTERRUPTED, benchmark
 
     with terminal.progress() as report:
-        result = benchmark(flags.pair(), tasks, flags.settings, lineup, report)
+        result = benchmark(flags.pair(), tasks, flags.settings, lineup, report, prompts)
     try:
         if as_json:
             print(json.dumps(result), flush=True)

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import sys
+from datetime import datetime, timezone
 
 import pytest
 import transformers
@@ -62,11 +63,28 @@ def test_bench_adds_up_its_prompts(run, bench, folders):
         assert min(method["trials"], key=lambda trial: trial["seconds"])["chosen"]
 
 
+def test_a_result_says_when_it_ran_and_on_which_prompts(run, bench, tmp_path):
+    def result(name, text, *flags):
+        (tmp_path / name).write_text(text)
+        flags = "--prompts", tmp_path / name, "--gamma", 2, "--peers", "none", *flags
+        return json.loads(run(*bench, *flags, "--json")[1])
+
+    before = datetime.now(timezone.utc).replace(microsecond=0)
+    lines = result("a.jsonl", '{"task": "t", "prompt": "Hi"}')
+    table = result("b.csv", "task,prompt\nt,Hi\nt,Hello", "--per-task", 1)
+    other = result("a.jsonl", '{"task": "t", "prompt": "Hello"}')
+    assert before <= datetime.fromisoformat(lines["started"]) <= datetime.now(timezone.utc)
+    assert table["prompt_set"] == lines["prompt_set"] | {"file": "b.csv", "count": 1}
+    assert other["prompt_set"]["sha256"] != lines["prompt_set"]["sha256"]
+    assert [row["prompt"] for row in other["prompts"]] == ["Hello"]
+
+
 def test_bench_shows_names_as_text_in_its_table_and_report(run, bench, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     flags = "--gamma", 3, "--peers", "none", "--memory-by-task", "--html", tmp_path / "r.html"
     status, out, err = run(*bench, *flags)
     assert err.endswith(f"Wrote {tmp_path / 'r.html'}\n")
+    assert re.search(r"^Started 2\S+, on 3 prompts of prompts.jsonl", out, re.MULTILINE)
     assert out.count("peak\n") == 3  # two tasks, and overall
     assert (status, f"{MARKUP}: 2 prompts" in out, "hf " in out) == (0, True, False)
     assert re.search(r"^chain 3 .*× \(.*× \(.* 3/3$", out, re.MULTILINE)

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -18,7 +19,7 @@ from ...loading.loaded_pair import LoadedPair
 from ...loading.pairs import Pair
 from ...settings import Settings
 from ..prompt_files import Task
-from . import lanes, trials
+from . import lanes, provenance, trials
 from .figures import Run
 from .lineup import Lineup
 from .peer_models import PeerModels
@@ -31,12 +32,17 @@ _WARM_UP_TOKENS = 16
 
 
 def benchmark(
-    models: Pair, tasks: Sequence[Task], settings: Settings, lineup: Lineup, report: Report
+    models: Pair,
+    tasks: Sequence[Task],
+    settings: Settings,
+    lineup: Lineup,
+    report: Report,
+    prompt_file: Path | None = None,
 ) -> dict[str, Any]:
     """Returns the result as JSON data. If the run is cut short, it covers the finished prompts."""
     kinds = lineup.peers_for(has_draft=models.draft is not None)
     # The machine is described first, so that a failure to do so does not waste a whole run.
-    about = {"version": FORMAT_VERSION, "machine": machine.summary()}
+    about = {"version": FORMAT_VERSION, "started": provenance.now(), "machine": machine.summary()}
     placed = models.place(report)
     bench = _Bench(placed.set_up(report), tasks, settings, lineup, report)
     bench.get_ready()
@@ -49,7 +55,11 @@ def benchmark(
         if not bench.finished:
             raise
         cut_short = str(error) or INTERRUPTED
-    return about | bench.result(cut_short)
+    result = bench.result(cut_short)
+    measured = [tasks[row["index"]] for row in result["prompts"]]
+    for row, task in zip(result["prompts"], measured, strict=True):
+        row["prompt"] = task.prompt
+    return about | {"prompt_set": provenance.prompt_set(measured, prompt_file)} | result
 
 
 class _Bench:

@@ -110,7 +110,15 @@ def trials(result: Data) -> list[Table]:
     return [Table("the peers' trials", ["candidate", "tokens", ""], rows)] if rows else []
 
 
+def origin(result: Data) -> str:
+    """Says when the run began, and on which prompts."""
+    file, count, digest = (result["prompt_set"][key] for key in ("file", "count", "sha256"))
+    prompts = f"{count} prompt{'s' * (count != 1)} of {file or 'the shipped set'}"
+    return f"Started {result['started']}, on {prompts} (sha256 {digest[:12]})."
+
+
 def notes(result: Data) -> Iterator[str]:
+    yield origin(result)
     if result["cut_short"]:
         yield f"Cut short after prompt {len(result['prompts'])}. {result['cut_short']}"
     if result["batch_size"] > 1:
