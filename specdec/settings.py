@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
+from . import template_kwargs
 from .errors import SpecdecError, unknown_setting
 from .methods import METHODS, VERIFIERS, Method, Propose
 
@@ -39,6 +40,7 @@ def _spelt_none(value: Any) -> Any:
 
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
+TemplateKwargs = Annotated[dict[str, Any], BeforeValidator(template_kwargs.checked)]
 Self = TypeVar("Self", bound="Checked")
 if TYPE_CHECKING:
     MethodName = str
@@ -58,8 +60,10 @@ class Checked(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             # A misspelt name is reported first, since it is why another name is missing.
-            names = [str(problem["loc"][0]) for problem in error.errors()]
-            name = min(names, key=lambda name: name in cls.model_fields)
+            first = min(error.errors(), key=lambda problem: problem["loc"][0] in cls.model_fields)
+        name, cause = str(first["loc"][0]), first.get("ctx", {}).get("error")
+        if isinstance(cause, template_kwargs.Unfit):
+            raise SpecdecError(f"{name} {cause}")
         if name not in cls.model_fields:
             raise SpecdecError(unknown_setting(name, cls.model_fields))
         problem = f"cannot be {reprlib.repr(values[name])}" if name in values else "is missing"
@@ -92,6 +96,12 @@ class Settings(Checked):
     top_p: Annotated[Number, Slider(0, 1, 0.01)] = Field(
         default=1.0, ge=0, le=1, description="Sample within this much probability, from 0 to 1."
     )
+    min_p: Annotated[Number, Slider(0, 1, 0.01)] = Field(
+        default=0.0,
+        ge=0,
+        le=1,
+        description="Leave out tokens below this share of the likeliest's probability: 0 to 1.",
+    )
     repetition_penalty: Annotated[Number, Slider(1, 2, 0.05)] = Field(
         default=1.0, gt=0, description="More than 0; above 1 it discourages repeats."
     )
@@ -110,6 +120,11 @@ class Settings(Checked):
     ] = Field(default=None, description="Token ids that end the text; left out, the model's own.")
     chat: bool = Field(
         default=True, description="Whether a string goes through the model's chat template."
+    )
+    chat_template_kwargs: TemplateKwargs = Field(
+        default={},
+        description="A JSON object for the chat template, with keys such as enable_thinking "
+        "(false if left out) and tools.",
     )
     inspect: bool = Field(
         default=False, description="Whether each Step tells how its tokens were chosen."

@@ -155,13 +155,16 @@ def logits_of(model, tokens):
     return model(torch.tensor([tokens])).logits[0].float().numpy()
 
 
-def processed(logits, context, temperature=1.0, top_k=0, top_p=1.0, repetition_penalty=1.0):
+def processed(
+    logits, context, temperature=1.0, top_k=0, top_p=1.0, repetition_penalty=1.0, min_p=0.0
+):
     """The distribution that transformers would sample from."""
     steps = [
         transformers.RepetitionPenaltyLogitsProcessor(float(repetition_penalty)),
         transformers.TemperatureLogitsWarper(float(temperature)),
         *([transformers.TopKLogitsWarper(top_k)] if top_k else []),
         *([transformers.TopPLogitsWarper(top_p)] if top_p < 1 else []),
+        *([transformers.MinPLogitsWarper(min_p)] if min_p else []),
     ]
     scores = torch.from_numpy(np.array([logits], np.float64))
     for step in steps:

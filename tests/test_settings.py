@@ -12,6 +12,8 @@ from tests.support import PROMPT, decoder
         *(("gamma", value) for value in (0, 17, 2.5, True, "fast")),
         ("top_k", -1),
         ("top_p", 1.1),
+        ("min_p", 1.1),
+        ("min_p", -0.1),
         ("repetition_penalty", 0),
         ("max_new_tokens", 0),
         ("seed", -1),
@@ -42,7 +44,7 @@ def test_every_slider_runs_at_both_ends_as_an_int_or_a_float(target, draft):
         for end in (slider.low, slider.high)
         for kind in (int, float)
     ]
-    assert len(ends) == 6 * 4
+    assert len(ends) == 7 * 4
     for end in ends:
         settings = {"temperature": 2, "gamma": 4.0, "max_new_tokens": 9} | end
         steps = pair.stream(PROMPT, **settings)

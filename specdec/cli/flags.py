@@ -40,8 +40,8 @@ _MODEL_FLAGS = {
 _TAKE_A_DRAFTER = "app", "generate", "bench"
 _DRAFTER_HELP = "Your own method: a Python file that defines propose(tokens, gamma, tokenizer)."
 _REPEATABLE = "stop", "eos_token_id"
-# The types of these two settings do not say what may be typed.
-_PLACEHOLDERS = {"device": "DEVICE", "eos_token_id": "[N|none]"}
+# The types of these settings do not say what may be typed.
+_PLACEHOLDERS = {"device": "DEVICE", "eos_token_id": "[N|none]", "chat_template_kwargs": "JSON"}
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _parameters(command: str) -> Iterator[inspect.Parameter]:
             # Values stay text until the settings parse them, so a refusal reads as in the API.
             kind = bool if field.annotation is bool else list[str] if name in _REPEATABLE else str
             text = f"{field.description}{' May be repeated.' * (name in _REPEATABLE)}"
-            if field.default not in (None, ()):
+            if field.default not in (None, (), {}):
                 text += f"  [default: {str(field.default).lower()}]"
             metavar = _PLACEHOLDERS.get(name) or placeholder(field.annotation)
             yield _flag(name, kind, group, metavar, text)

@@ -1,5 +1,6 @@
 """Turns logits into a token, with the meaning and the order of transformers' processors."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -15,7 +16,7 @@ NOT_FINITE = (
     "otherwise check its weights and repetition_penalty."
 )
 _OUT_OF_REACH = 14.0  # A token this many logits below the best wins about once in a million times.
-_HANDICAP = 0.7  # A guess that the draft's own top-k or top-p would cut loses this many logits.
+_HANDICAP = 0.7  # A guess that the draft's own sampler would cut loses this many logits.
 
 
 class Logits(Protocol):
@@ -41,10 +42,16 @@ class Sampler:
     top_k: int = 0
     top_p: float = 1.0
     repetition_penalty: float = 1.0
+    min_p: float = 0.0
 
     @property
     def greedy(self) -> bool:
         return self.temperature == 0
+
+    @property
+    def floor(self) -> float:
+        """Returns min-p as a score: the least that is kept, if the likeliest token has 0."""
+        return math.log(self.min_p) if self.min_p else -math.inf
 
     def needs_q(self, draft_noise: Purpose) -> bool:
         """Whether drafts are checked by the p/q test, rather than by equality."""
@@ -71,7 +78,7 @@ class Sampler:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns the best tokens under the target's noise, and their logits with that noise.
 
-        Tokens that top-k or top-p cut are included without noise, since the target may keep them.
+        Tokens that are cut are included without noise, since the target may keep them.
         """
         logits = self._penalised(logits, context)
         tokens = np.flatnonzero(logits >= logits.max() - _OUT_OF_REACH * max(1, self.temperature))
@@ -95,7 +102,7 @@ class Sampler:
         return logits
 
     def _cut(self, logits: np.ndarray) -> np.ndarray:
-        """Applies temperature, top-k and top-p."""
+        """Applies temperature, top-k, top-p and min-p, in that order."""
         tokens: slice | np.ndarray = slice(None)
         if 0 < self.top_k < len(logits):
             tokens = np.flatnonzero(logits >= np.partition(logits, -self.top_k)[-self.top_k])
@@ -103,6 +110,8 @@ class Sampler:
             kept = (logits[tokens].astype(np.float64) - logits.max()) / self.temperature
             if self.top_p < 1:
                 kept = _nucleus(kept, self.top_p)
+        if self.min_p:
+            kept[kept < self.floor] = -np.inf
         if len(kept) == len(logits):
             return kept
         scores = np.full(len(logits), -np.inf)

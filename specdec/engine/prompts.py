@@ -2,11 +2,13 @@
 
 import math
 import numbers
+import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..errors import SpecdecError, first_line
+from ..template_kwargs import for_template, unusual
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 Message = dict[str, Any]
@@ -24,13 +26,30 @@ def opens_turn(prompt: Prompt, tokenizer: Any, chat: bool) -> bool:
 
 
 def encode(
-    prompt: Prompt, tokenizer: Any, chat: bool, vocab_size: int, context: float = math.inf
+    prompt: Prompt,
+    tokenizer: Any,
+    chat: bool,
+    vocab_size: int,
+    context: float = math.inf,
+    template_kwargs: Mapping[str, Any] | None = None,
 ) -> list[int]:
     """Returns the ids. A text far longer than `context` is refused before it is all tokenized."""
-    plain = require_content(prompt)
-    ids = plain if isinstance(plain[0], int) else _tokenize(plain, tokenizer, chat, context)
+    ids = plain = require_content(prompt)
+    if not isinstance(plain[0], int):
+        ids = _tokenize(plain, tokenizer, chat, context, template_kwargs or {})
     require_known(ids, vocab_size, "The prompt")
     return ids
+
+
+def unread(
+    prompt: Prompt, tokenizer: Any, chat: bool, template_kwargs: Mapping[str, Any]
+) -> list[str]:
+    """Returns the keys that were asked for, but that no template of this prompt mentions."""
+    keys = unusual(template_kwargs)
+    if not keys or not _messages(require_content(prompt), tokenizer, chat):
+        return keys
+    words = set(re.findall(r"\w+", tokenizer.get_chat_template(tools=template_kwargs.get("tools"))))
+    return [key for key in keys if key not in words]
 
 
 def require_known(ids: Iterable[int], vocab_size: int, holder: str) -> None:
@@ -108,11 +127,13 @@ def _is_unfinished(messages: list[Message]) -> bool:
     return messages[-1]["role"] == "assistant" and not messages[-1].get("tool_calls")
 
 
-def _tokenize(plain: Any, tokenizer: Any, chat: bool, context: float) -> list[int]:
+def _tokenize(
+    plain: Any, tokenizer: Any, chat: bool, context: float, template_kwargs: Mapping[str, Any]
+) -> list[int]:
     if tokenizer is None:
         raise SpecdecError("This model has no tokenizer. Give token ids, or load it with one.")
     messages = _messages(plain, tokenizer, chat)
-    text = _apply_template(messages, tokenizer) if messages else plain
+    text = _apply_template(messages, tokenizer, template_kwargs) if messages else plain
     if len(text) > MAX_CHARACTERS:
         raise SpecdecError(f"The prompt has more than {MAX_CHARACTERS:,} characters. Shorten it.")
     try:
@@ -140,7 +161,9 @@ def _refuse_if_far_too_long(text: str, tokenizer: Any, context: float) -> None:
             )
 
 
-def _apply_template(messages: list[Message], tokenizer: Any) -> str:
+def _apply_template(
+    messages: list[Message], tokenizer: Any, template_kwargs: Mapping[str, Any]
+) -> str:
     if not tokenizer.chat_template:
         raise SpecdecError("This model has no chat template. Give the prompt as a string.")
     unfinished = _is_unfinished(messages)
@@ -150,9 +173,8 @@ def _apply_template(messages: list[Message], tokenizer: Any) -> str:
             tokenize=False,
             add_generation_prompt=not unfinished,
             continue_final_message=unfinished,
-            enable_thinking=False,  # Qwen3 would spend the whole race thinking aloud.
+            **for_template(template_kwargs),
         )
     except Exception as error:  # A template may raise any exception.
-        raise SpecdecError(
-            f"The chat template refused the messages: {first_line(error)}"
-        ) from error
+        given = "the messages or chat_template_kwargs" if template_kwargs else "the messages"
+        raise SpecdecError(f"The chat template refused {given}: {first_line(error)}") from error

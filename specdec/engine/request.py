@@ -10,7 +10,7 @@ from ..errors import SpecdecError
 from ..loading.loaded_pair import LoadedPair
 from ..methods import VERIFIERS, Method, find
 from ..settings import Settings
-from .prompts import Prompt, encode, opens_turn, require_known
+from .prompts import Prompt, encode, opens_turn, require_known, unread
 
 
 class Request:
@@ -21,7 +21,9 @@ class Request:
         self.settings = settings
         self.typed = prompt if isinstance(prompt, str) else None  # A recording shows this text.
         sizes = pair.target.vocab_size, pair.target.context
-        self.prompt = encode(prompt, pair.tokenizer, settings.chat, *sizes)
+        kwargs = settings.chat_template_kwargs
+        self.prompt = encode(prompt, pair.tokenizer, settings.chat, *sizes, kwargs)
+        self.unread = unread(prompt, pair.tokenizer, settings.chat, kwargs)
         self.limit = min(settings.max_new_tokens, pair.target.context - len(self.prompt))
         if self.limit < 1:
             raise SpecdecError(
@@ -40,6 +42,7 @@ class Request:
             settings.top_k,
             settings.top_p,
             settings.repetition_penalty,
+            settings.min_p,
         )
         self.fixes_text = self.verifier.fixes_text(self.sampler)
         self.method = self.resolve(Method.of(settings.method, settings.gamma))

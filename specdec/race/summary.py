@@ -1,6 +1,7 @@
 """Describes a race before it starts: its prompt, settings, models and machine."""
 
 import datetime
+import json
 from pathlib import PurePath
 from typing import Any
 
@@ -9,8 +10,11 @@ from ..engine.request import Request
 from ..events import Event
 from ..loading.loaded_pair import LoadedPair
 from ..methods import BASELINE, Method
+from ..settings import Settings
+from ..template_kwargs import THINKING
 
 _NO_CHAT = "This is not a chat model, so it continues the prompt instead of answering it."
+_NO_THINKING = "Thinking changes nothing here: no chat template with that switch is in use."
 _CACHES = {"Target": 2, "Draft": 1}  # Each lane has its own cache of the target.
 
 
@@ -18,7 +22,7 @@ def start_event(request: Request, rival: Method = BASELINE) -> Event:
     event: Event = {
         "type": "start",
         "prompt": _prompt(request),
-        "settings": request.settings.model_dump(mode="json", exclude={"seed", "inspect"}),
+        "settings": recorded(request.settings),
         "seed": str(request.sampler.seed),  # JavaScript would round a long number.
         "method": {"name": request.method.name, "gamma": request.method.gamma},
         "limit": request.limit,
@@ -32,6 +36,14 @@ def start_event(request: Request, rival: Method = BASELINE) -> Event:
     if passes := request.pair.pass_seconds:
         event["passes"] = [{"tokens": rows, "seconds": seconds} for rows, seconds in passes]
     return event
+
+
+def recorded(settings: Settings) -> dict[str, Any]:
+    """A recording's settings are flat, so the template's values are JSON text, as in the flag."""
+    flat = settings.model_dump(mode="json", exclude={"seed", "inspect"})
+    if kwargs := flat.pop("chat_template_kwargs"):
+        flat["chat_template_kwargs"] = json.dumps(kwargs, ensure_ascii=False)
+    return flat
 
 
 def models(loaded: LoadedPair, tokens: int) -> list[dict[str, Any]]:
@@ -66,6 +78,10 @@ def _prompt(request: Request) -> str:
 def _notes(request: Request) -> list[str]:
     tokenizer, method = request.pair.tokenizer, request.method
     notes = [_NO_CHAT] if tokenizer is not None and not tokenizer.chat_template else []
+    notes += [
+        _NO_THINKING if key == THINKING else f"No chat template in use reads {key:.60}."
+        for key in request.unread
+    ]
     if method.gamma != request.settings.gamma == "auto" and method.propose is None:
         notes.append(
             f"With the {request.settings.verifier} verifier, auto is a {method.name} with "

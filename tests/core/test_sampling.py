@@ -15,6 +15,7 @@ from tests.support import processed
     temperature=st.floats(0.05, 3),
     top_k=st.integers(0, 40),
     top_p=st.sampled_from([0.0, 0.13, 0.57, 0.91, 1.0]),
+    min_p=st.sampled_from([0.0, 0.02, 0.3, 1.0]),
     repetition_penalty=st.sampled_from([0.5, 1.0, 1.7]),
     ties=st.booleans(),
 )

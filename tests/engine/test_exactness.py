@@ -107,6 +107,7 @@ SAMPLING = {
     "whole": {"temperature": 1},
     "top-k": {"temperature": 0.8, "top_k": 3},
     "top-p": {"temperature": 1.3, "top_p": 0.8},
+    "min-p": {"temperature": 1.3, "min_p": 0.3},
 }
 
 
@@ -145,6 +146,7 @@ def p_value(verifier, **sampling):
         ("top-p", "rejection"),
         slow("top-k", "rejection"),
         slow("top-p", "coupled"),
+        *(slow("min-p", verifier) for verifier in VERIFIERS),
     ],
 )
 def test_samples_follow_the_enumerated_distribution(verifier, cut):

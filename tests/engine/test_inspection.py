@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import PROMPT, RUNNERS, decoder, logits_of, processed
 
-SAMPLING = {"temperature": 0.9, "top_p": 0.95, "repetition_penalty": 1.2}
+SAMPLING = {"temperature": 0.9, "top_p": 0.95, "min_p": 0.1, "repetition_penalty": 1.2}
 CASES = [
     ({"method": "tree"}, {}),
     ({"method": "tree"}, SAMPLING),

@@ -21,23 +21,24 @@ _COLDEST, _HOTTEST = 1e-30, 1e30  # Temperatures beyond these act alike, and ove
 _DRAWS = 2**52  # A uniform number takes one of this many values.
 
 
-def variant(sampler: Sampler) -> tuple[bool, bool, bool]:
-    """Returns all that a graph depends on: whether the sampler is greedy, cuts and penalises."""
-    cuts = not sampler.greedy and (sampler.top_k > 0 or sampler.top_p < 1)
-    return sampler.greedy, cuts, sampler.repetition_penalty != 1
+def variant(sampler: Sampler) -> tuple[bool, bool, bool, bool]:
+    """Returns all that a graph depends on: whether it is greedy, sorts, has min-p and penalises."""
+    sorts = not sampler.greedy and (sampler.top_k > 0 or sampler.top_p < 1)
+    has_floor = not sampler.greedy and sampler.min_p > 0
+    return sampler.greedy, sorts, has_floor, sampler.repetition_penalty != 1
 
 
 class DeviceSampler:
     """Its numbers lie in static buffers, so a graph serves every sampler of the same `variant`."""
 
     def __init__(self, sampler: Sampler, text: Sequence[int], workspace: Workspace) -> None:
-        self.greedy, self._cuts, self.penalises = variant(sampler)
+        self.greedy, self._sorts, self._has_floor, self.penalises = variant(sampler)
         if self.penalises or not self.greedy:
             top_k = min(sampler.top_k or 2**31, 2**31)
             temperature = min(max(sampler.temperature, _COLDEST), _HOTTEST)
-            numbers = temperature, top_k, sampler.top_p, sampler.repetition_penalty
-            on_device = workspace.upload("sampler", np.array(numbers, np.float64))
-            self._temperature, self._top_k, self._top_p, self._penalty = on_device.unbind()
+            numbers = temperature, top_k, sampler.top_p, sampler.floor, sampler.repetition_penalty
+            on_device = workspace.upload("sampler", np.array(numbers, np.float64)).unbind()
+            self._temperature, self._top_k, self._top_p, self._floor, self._penalty = on_device
         if self.penalises:
             padded = np.pad(np.array(text, np.int64), (0, workspace.slots - len(text)), "edge")
             self._text = workspace.upload("text", padded)
@@ -52,7 +53,11 @@ class DeviceSampler:
         if self.greedy:
             return logits
         scores = (logits - logits.amax(1, keepdim=True)) / self._temperature.float()
-        return scores.masked_fill(self._cut(logits, scores), -torch.inf) if self._cuts else scores
+        if self._sorts:
+            scores.masked_fill_(self._cut(logits, scores), -torch.inf)
+        if self._has_floor:
+            scores.masked_fill_(scores < self._floor.float(), -torch.inf)
+        return scores
 
     def perturbed(self, scores: Tensor, keys: Tensor) -> Tensor:
         """Returns scores whose argmax is a sample. `keys` has a key a row, from `noise.keys`."""

@@ -29,7 +29,7 @@ from .verifier import DeviceVerifier
 _TEXT, _ROWS = 120, 16  # Together they pass the end of attention's first span.
 # These are relative errors. bfloat16 gives about a quarter of them, and a wrong index about 1.
 _ONE_OPERATION, _WHOLE_MODEL = 0.025, 0.2
-_SAMPLED = Sampler(1, temperature=0.8, top_k=50, top_p=0.9, repetition_penalty=1.2)
+_SAMPLED = Sampler(1, temperature=0.8, top_k=50, top_p=0.9, repetition_penalty=1.2, min_p=0.01)
 _ROUNDS = ("coupled", Sampler(0)), ("coupled", _SAMPLED), ("rejection", _SAMPLED)
 
 

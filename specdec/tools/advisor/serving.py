@@ -13,6 +13,7 @@ from ...loading.loaded_pair import LoadedPair
 from ...loading.naming import tidy
 from ...loading.pairs import Pair
 from ...settings import Settings
+from ...template_kwargs import LISTS, for_template
 from .answers import Question
 from .findings import Findings
 from .rating import LOOKUP, Rating
@@ -39,6 +40,7 @@ class Setup:
     ) -> None:
         self.models, self.dtype = models, loaded.plan.dtype
         self.templated = settings.chat and bool(getattr(loaded.tokenizer, "chat_template", None))
+        self.template_kwargs = for_template(settings.chat_template_kwargs)
         self.eos, stops = ends(loaded, settings)
         self.settings = settings.model_copy(update={"stop": stops})
         longest = max(len(question.prompt) + question.limit for question in questions)
@@ -82,9 +84,13 @@ def for_transformers(setup: Setup, rating: Rating, gamma: int) -> str:
     if setup.templated:
         lines += [
             "messages = [{'role': 'user', 'content': 'Your prompt'}]",
-            "inputs = tokenizer.apply_chat_template(",
-            "    messages, add_generation_prompt=True, enable_thinking=False, return_tensors='pt'",
-            ")",
+            *_call(
+                "inputs = tokenizer.apply_chat_template",
+                "messages",
+                "add_generation_prompt=True",
+                "return_tensors='pt'",
+                f"**{setup.template_kwargs!r}",
+            ),
         ]
     else:
         lines.append("inputs = tokenizer('Your prompt', return_tensors='pt')")
@@ -132,6 +138,8 @@ def for_vllm(setup: Setup, rating: Rating, gamma: int) -> str:
         config = {"method": "ngram", "prompt_lookup_min": 1, "prompt_lookup_max": LONGEST_KEY}
     elif not _is_greedy(settings):  # vLLM drafts greedily by default, but the rated draft sampled.
         config["draft_sample_method"] = "probabilistic"
+    sampling = {name: value for name, value in _sampling(settings).items() if name != "min_p"}
+    kwargs = {key: value for key, value in setup.template_kwargs.items() if key not in LISTS}
     flags = {
         "--tokenizer": models.tokenizer and _path(models.tokenizer),
         "--dtype": None if models.dtype == "auto" else models.dtype,
@@ -139,8 +147,8 @@ def for_vllm(setup: Setup, rating: Rating, gamma: int) -> str:
         "--max-model-len": setup.length,
         "--generation-config": "vllm",  # This turns off the checkpoint's sampling defaults.
         # Here max_new_tokens would be a limit that no request can raise.
-        "--override-generation-config": json.dumps({"temperature": 0.0} | _sampling(settings)),
-        "--default-chat-template-kwargs": setup.templated and '{"enable_thinking": false}',
+        "--override-generation-config": json.dumps({"temperature": 0.0} | sampling),
+        "--default-chat-template-kwargs": setup.templated and kwargs and json.dumps(kwargs),
         "--speculative-config": json.dumps(config | {"num_speculative_tokens": gamma}),
     }
     lines = [shlex.join(["vllm", "serve", _path(models.target)])]
@@ -159,6 +167,11 @@ def _remarks(setup: Setup) -> Iterator[str]:
         yield f"Also send ignore_eos true and stop_token_ids {list(settings.eos_token_id)}."
     if not _is_greedy(settings) and settings.temperature > _VLLM_MAX_TEMPERATURE:
         yield f"vLLM refuses a temperature above {_VLLM_MAX_TEMPERATURE}, so lower it."
+    if "min_p" in _sampling(settings):
+        yield "vLLM does not apply min_p together with speculation, so it is left out."
+    for key in LISTS:
+        if setup.templated and setup.template_kwargs.get(key):
+            yield f"Send your {key} with each request."
     if setup.models.quantize:
         yield f"The target was measured in {setup.models.quantize}. This serves it as it is stored."
 
@@ -171,6 +184,7 @@ def _is_greedy(settings: Settings) -> bool:
 def _sampling(settings: Settings) -> dict[str, Any]:
     """Gives every sampling setting, since defaults differ: transformers' top_k is 50."""
     names = [] if _is_greedy(settings) else ["temperature", "top_k", "top_p"]
+    names += ["min_p"] if names and settings.min_p else []
     return {name: getattr(settings, name) for name in [*names, "repetition_penalty"]}
 
 

@@ -71,6 +71,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 def _config(request: Request, options: dict[str, Any]) -> Any:
     settings, eos = request.settings, list(request.eos)
     sampling = settings.model_dump(include={"temperature", "top_k", "top_p"})
+    sampling["min_p"] = settings.min_p or None  # With 0, transformers would add a step for nothing.
     return GenerationConfig(
         max_new_tokens=request.limit,
         eos_token_id=eos or None,

@@ -7,6 +7,7 @@ import gradio as gr
 from ...loading.pairs import Catalogue, Pair
 from ...methods import BASELINE, UNTIMED_GAMMA, Method
 from ...settings import Checked, LoadOptions, Settings, Slider
+from ...template_kwargs import THINKING
 from ...tools.prompt_files import Task, first_of_each, read_prompts
 from ..jobs.job_queue import LazyPair
 from ..jobs.limits import Limits
@@ -37,11 +38,12 @@ def _choices(declared: type[Checked], name: str) -> list[str]:
     return sorted(spelt(declared.model_fields[name].annotation), key=lambda value: value != "none")
 
 
-def _typed(settings: Settings) -> dict[str, str]:
-    """Returns the seed and the stop strings as the text that the page's fields hold."""
+def _typed(settings: Settings) -> dict[str, Any]:
+    """Returns the settings that the page's fields hold in another form."""
     return {
         "seed": "" if settings.seed is None else str(settings.seed),
         "stop": "\n".join(stop.replace("\n", r"\n") for stop in settings.stop),
+        "thinking": settings.chat_template_kwargs.get(THINKING, False),
     }
 
 
@@ -52,7 +54,12 @@ def _untyped(values: dict[str, Any]) -> dict[str, Any]:
         seed = seed.strip() or None
     if isinstance(stop, str):
         stop = [line.replace(r"\n", "\n") for line in stop.splitlines() if line]
-    return values | {"seed": seed, "stop": stop}
+    # The server's own values for the template stay, apart from the one that has a switch.
+    kwargs = {k: v for k, v in values["chat_template_kwargs"].items() if k != THINKING}
+    if values["thinking"] is not False:
+        kwargs[THINKING] = values["thinking"]
+    rest = {name: value for name, value in values.items() if name != "thinking"}
+    return rest | {"seed": seed, "stop": stop, "chat_template_kwargs": kwargs}
 
 
 def _described(field: Any) -> dict[str, Any]:
@@ -124,7 +131,7 @@ class Controls:
         # The browser knows the server's own drafter only by name, and can name no other.
         if values["method"] == Method.of(self._settings.method).name:
             values["method"] = self._settings.method
-        return pair, form.prompt, Settings.parse(self._settings.model_dump() | _untyped(values))
+        return pair, form.prompt, Settings.parse(_untyped(self._settings.model_dump() | values))
 
     def rival(self, raw: tuple[Any, ...]) -> Method:
         """Checks the same values, and returns the second lane's method."""
@@ -202,6 +209,7 @@ class Controls:
     def _add_rest(self) -> None:
         settings = self._settings
         self._choice("verifier", "Verifier", _choices(Settings, "verifier"), settings.verifier)
+        self._slider("min_p", "Min-p")
         self._slider("repetition_penalty", "Repetition penalty")
         self._fields["stop"] = gr.Textbox(
             _typed(settings)["stop"],
@@ -212,6 +220,12 @@ class Controls:
         )
         self._fields["chat"] = gr.Checkbox(
             settings.chat, label="Use the chat template", elem_id="chat"
+        )
+        self._fields["thinking"] = gr.Checkbox(
+            _typed(settings)["thinking"],
+            label="Let the model think first",
+            info="For models such as Qwen3. Raise Length, since thoughts are long.",
+            elem_id="thinking",
         )
         for name, label in () if self._limits else _LOAD_CHOICES.items():
             others = [choice for choice in _choices(LoadOptions, name) if choice != "auto"]

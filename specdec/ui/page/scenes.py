@@ -9,6 +9,7 @@ from ...files.shipped import shipped
 from ...files.yaml_entries import Entries
 from ...loading.pairs import Catalogue
 from ...settings import Settings
+from ...template_kwargs import THINKING
 
 
 class Scene(Settings):
@@ -28,6 +29,9 @@ def read_scenes(path: Path | None = None, catalogue: Catalogue | None = None) ->
         for key in sorted({"eos_token_id", "inspect"} & scene.model_fields_set):
             advice = f"The page has no control for {key}. Leave it out."
             raise file.refusal(advice, "scenes", name, key)
+        for key in sorted(scene.chat_template_kwargs.keys() - {THINKING}):
+            advice = f"The page has a control for {THINKING}, but none for {key}. Leave it out."
+            raise file.refusal(advice, "scenes", name, "chat_template_kwargs", key)
         if scene.method == "baseline":
             advice = "The baseline has a lane of its own. Pick another method."
             raise file.refusal(advice, "scenes", name, "method")

@@ -37,7 +37,7 @@ from tests.support import (
 
 SAMPLING = [
     {"temperature": 1},
-    {"temperature": 0.8, "top_k": 7, "top_p": 0.9, "repetition_penalty": 1.3},
+    {"temperature": 0.8, "top_k": 7, "top_p": 0.9, "min_p": 0.4, "repetition_penalty": 1.3},
     {"repetition_penalty": 1.8},
 ]
 

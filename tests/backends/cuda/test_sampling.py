@@ -68,6 +68,7 @@ def test_no_round_works_over_the_vocabulary_in_float64(old_card, target):
 
     pair = decoder(target, blurred(target), device=old_card)
     cut = {"temperature": 0.8, "top_p": 0.9, "repetition_penalty": 1.2, "max_new_tokens": 4}
+    cut["min_p"] = 0.05
     with Watch():
         pair.generate(PROMPT, gamma=2, verifier="rejection", **cut)
         pair.generate(PROMPT, gamma=2, method="tree", **cut)
@@ -79,13 +80,15 @@ def test_no_round_works_over_the_vocabulary_in_float64(old_card, target):
     temperature=st.sampled_from([0, 1e-20, 0.3, 1, 2]),
     top_k=st.sampled_from([0, 1, 5, 300, 10**30]),
     top_p=st.sampled_from([0, 0.37, 0.93, 1]),
+    min_p=st.sampled_from([0, 0.03, 1]),
     penalty=st.sampled_from([1, 0.7, 1.3]),
     ties=st.booleans(),
 )
 def test_each_row_gets_the_hosts_token(
-    space, device, seed, temperature, top_k, top_p, penalty, ties
+    space, device, seed, temperature, top_k, top_p, min_p, penalty, ties
 ):
-    rng, sampler = np.random.default_rng(seed), Sampler(seed, temperature, top_k, top_p, penalty)
+    rng = np.random.default_rng(seed)
+    sampler = Sampler(seed, temperature, top_k, top_p, penalty, min_p)
     logits = (3 * rng.standard_normal((4, 300))).astype(np.float32).round(0 if ties else 6)
     text, branches = rng.integers(300, size=40).tolist(), rng.integers(300, size=(4, 3))
     on_device = DeviceSampler(sampler, text, space)

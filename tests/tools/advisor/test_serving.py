@@ -75,6 +75,18 @@ def test_the_script_writes_specdecs_text_with_drafts_of_gamma_tokens(setup, load
     assert len(names["rows"]) == 12 / (3 + 1)  # the draft is the target, so none is rejected
 
 
+def test_both_engines_get_the_values_for_the_template(setup, loaded):
+    kwargs = {"enable_thinking": True, "tools": [{"name": "it's"}]}
+    asked = setup(chat_template_kwargs=kwargs, max_new_tokens=1, temperature=1, min_p=0.1)
+    ids = run(asked, Rating("lookup"))["inputs"].input_ids[0]
+    assert loaded.tokenizer.decode(ids) == "Q: Your prompt Hmm A:"
+    given, command = flags(asked), serving.for_vllm(asked, Rating("lookup"), 4)
+    assert given["--default-chat-template-kwargs"] == {"enable_thinking": True}
+    assert "min_p" not in given["--override-generation-config"]
+    assert "Send your tools" in command
+    assert "does not apply min_p" in command
+
+
 def test_the_script_looks_up_gamma_tokens_in_a_plain_prompt(setup, loaded):
     looping = setup(chat=False, repetition_penalty=0.01, max_new_tokens=30)
     names = run(looping, Rating("lookup"))
@@ -91,7 +103,7 @@ def test_the_script_ends_where_specdec_does(setup, loaded, models):
 
 
 def test_the_script_samples_from_the_distribution_that_was_measured(setup, folders):
-    sampling = {"temperature": 0.7, "top_p": 0.9}
+    sampling = {"temperature": 0.7, "top_p": 0.9, "min_p": 0.5}
     names = run(setup(**sampling, max_new_tokens=2), Rating(folders[1]))
     wanted = {"output_scores": True, "output_logits": True, "return_dict_in_generate": True}
     output = names["model"].generate(**names["inputs"], **wanted)

@@ -70,3 +70,12 @@ def test_applied_advice_takes_the_place_of_the_servers_own_drafter():
 def test_advice_against_speculation_has_nothing_to_apply(controls):
     best = {"draft": None, "method": "baseline", "gamma": "auto"}
     assert controls.applying(sent(controls), best) is None
+
+
+def test_the_thinking_switch_keeps_the_servers_other_values_for_the_template():
+    kwargs = {"enable_thinking": True, "tools": [{"name": "weather"}]}
+    with gr.Blocks(analytics_enabled=False):
+        controls = Controls(CATALOGUE, "rounded", Settings(chat_template_kwargs=kwargs), None)
+    assert controls.read(sent(controls))[2].chat_template_kwargs == kwargs
+    off = controls.read(sent(controls, thinking=False, min_p=0.2))[2]
+    assert (off.chat_template_kwargs, off.min_p) == ({"tools": kwargs["tools"]}, 0.2)

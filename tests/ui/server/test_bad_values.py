@@ -23,6 +23,8 @@ BAD = {
     "temperature": ("temperature", [-1, math.nan, math.inf, "NaN", 10**400, None]),
     "top_k": ("top_k", [-1, 0.5, "many"]),
     "top_p": ("top_p", [1.01, math.nan]),
+    "min_p": ("min_p", [1.01, math.nan]),
+    "thinking": ("enable_thinking", ["perhaps", None]),
     "max_new_tokens": ("max_new_tokens", [0, math.inf, None]),
     "seed": ("seed", ["-1", str(2**64), "9" * 100_000, "1.5", False, BROKEN]),
     "verifier": ("verifier", ["lenient", 1]),

@@ -7,10 +7,14 @@ export function methodOf(method) {
   return method.name === "auto" ? "auto" : `${method.name}, gamma ${method.gamma}`;
 }
 
+// The text is matched and not parsed, since a recording may hold any text there.
+const thinks = (settings) => /"enable_thinking": true/.test(settings.chat_template_kwargs);
+
 /** Returns the way of sampling, and then whatever else shapes the text. */
 export function samplingOf({ settings, seed }) {
-  const { temperature, top_k: k, top_p: p, repetition_penalty: penalty, verifier } = settings;
-  const sampled = [k > 0 && `top-k ${k}`, p < 1 && `top-p ${p}`, verifier === "rejection" && verifier, `seed ${seed}`];
-  const rest = [...(temperature ? sampled : []), penalty !== 1 && `penalty ${penalty}`];
+  const { temperature, top_k: k, top_p: p, min_p: least, repetition_penalty: penalty, verifier } = settings;
+  const cuts = [k > 0 && `top-k ${k}`, p < 1 && `top-p ${p}`, least > 0 && `min-p ${least}`];
+  const sampled = [...cuts, verifier === "rejection" && verifier, `seed ${seed}`];
+  const rest = [...(temperature ? sampled : []), penalty !== 1 && `penalty ${penalty}`, thinks(settings) && "thinking"];
   return [temperature ? `temperature ${temperature}` : "greedy", ...rest.filter(Boolean)];
 }
