@@ -60,13 +60,24 @@ def kernel(function: Function) -> Function:
 
 def entry_point(function: Function) -> Function:
     """Compiles a kernel that Python calls, and caches it on disk with all that it calls."""
+    return cast(Function, _cached(numba.njit, function, **_OPTIONS))
+
+
+def callback(function: Callable[..., None]) -> Any:
+    """Compiles and caches, at once, a kernel that C calls with a pointer to int64 values."""
+    signature = numba.void(numba.types.CPointer(numba.int64))
+    options = _OPTIONS | {"no_cfunc_wrapper": False}
+    return _cached(functools.partial(numba.cfunc, signature), function, **options)
+
+
+def _cached(decorator: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
     # Numba's own fallbacks would go without the fingerprint, or fail in a read-only install.
     if (folder := _cache_folder()) is None:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return decorator(**options)(function)
     config = numba.config
     before, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return decorator(cache=True, **options)(function)
     finally:
         config.CACHE_DIR = before
 
