@@ -58,7 +58,7 @@ main(["app"])
 def test_quantising_names_the_package_that_it_lacks(folders, monkeypatch, absent):
     monkeypatch.setitem(sys.modules, absent, None)
     with pytest.raises(SpecdecError, match=f"pip install {absent}"):
-        Decoder.load(folders[0], device="cpu", quantize="8bit")
+        Decoder.load(folders[0], device="cpu", quantize="8bit", runner="reference")
 
 
 @pytest.mark.parametrize("obstacle", [None, "a file", "is full"])

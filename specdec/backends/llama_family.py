@@ -16,7 +16,10 @@ def other_family(weights: Weights) -> str | None:
 
 def obstacle(weights: Weights, plan: ModelPlan, own: str | None = None) -> str | None:
     """Says why the kernels cannot run a model. `own` is a reason that the back end has found."""
-    config, rounded = weights.config, "its weights are quantised" if plan.quantization else None
+    config, rounded = weights.config, None
+    if plan.quantization:
+        stored = weights.quantization
+        rounded = "its weights are quantised" if stored else "only our CPU kernels quantise"
     if reason := other_family(weights) or rounded or own:
         return reason
     if config.hidden_act != "silu":

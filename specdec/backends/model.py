@@ -1,6 +1,7 @@
 """A back end reads `Weights` and makes a `Model`, from which any number of Runners are made."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from torch import Tensor
@@ -29,6 +30,9 @@ class Weights(Protocol):
 
     def load_module(self, **options: Any) -> Any:
         """Returns the model as `from_pretrained` loads it with these options."""
+
+    def weight_files(self) -> list[Path]:
+        """Fetches the files that hold the weights. A caller's loaded model has none to ask for."""
 
     def tensors(self) -> dict[str, Callable[[], Tensor]]:
         """Returns a function that reads each weight. The tensors must not be written to."""

@@ -10,16 +10,23 @@ class Quantization:
     method: str  # This is transformers' `quant_method`, or "specdec" for our own.
     bits: int | None = None
 
+    @property
+    def is_ours(self) -> bool:
+        return self.method == "specdec"
+
     def __str__(self) -> str:
+        """Recordings hold these names: int8 and int4 are ours, and 8bit and 4bit bitsandbytes'."""
         if self in BITSANDBYTES.values():
             return f"{self.bits}bit"
-        if self == INT8:
-            return "int8"
+        if self.is_ours:
+            return f"int{self.bits}"
         return f"{self.method} {self.bits}bit" if self.bits else self.method
 
 
-INT8 = Quantization("specdec", 8)
+# Both tables are by the value of the setting `quantize`.
+OURS = {f"{bits}bit": Quantization("specdec", bits) for bits in (8, 4)}
 BITSANDBYTES = {f"{bits}bit": Quantization("bitsandbytes", bits) for bits in (8, 4)}
+INT8 = OURS["8bit"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,11 @@ class ModelPlan:
     def repeatable(self) -> bool:
         """Says whether a position's best token is the same however many rows its pass has."""
         return self.fixed_order or (self.dtype == "float32" and not self.quantization)
+
+    @property
+    def has_our_rounding(self) -> bool:
+        """Says whether the weights are quantised in a way that only our kernels read."""
+        return self.quantization is not None and self.quantization.is_ours
 
     @property
     def runner(self) -> str:

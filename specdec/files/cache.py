@@ -1,4 +1,4 @@
-"""Keeps compiled code and measurements from one start to the next. All of it is safe to delete."""
+"""Keeps compiled code, quantised weights and measurements between starts. All may be deleted."""
 
 import contextlib
 import hashlib

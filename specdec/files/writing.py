@@ -9,10 +9,12 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from ..errors import SpecdecError
 from .reading import refusing
 
+SCRATCH_NAMES = ".specdec-*.tmp"
 _NOT_IN_WINDOWS_NAMES = '<>:"|?*'  # After a colon, NTFS would hide the text in another file.
 _RETRY_SECONDS = 0.01, 0.1, 0.5, 1.5  # A virus scanner holds a new file for a moment.
 
@@ -39,12 +41,19 @@ def write_bytes(path: Path, content: bytes) -> None:
         if _is_stream(path):
             path.write_bytes(content)
             return
-        with _scratch(path) as (scratch, final):
-            with scratch.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())  # Some disks say only now that they are full.
-            _replace(scratch, final)
+        with replacing(path) as file:
+            file.write(content)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yields a file to write, which takes the place of `path` if the block ends without error."""
+    with _scratch(path) as (scratch, final):
+        with scratch.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())  # Some disks say only now that they are full.
+        _replace(scratch, final)
 
 
 def _replace(scratch: Path, final: Path) -> None:
@@ -77,7 +86,7 @@ def _scratch(path: Path) -> Iterator[tuple[Path, Path]]:
         raise IsADirectoryError(errno.EISDIR, "Is a directory")
     if sys.platform == "win32" and set(path.name) & set(_NOT_IN_WINDOWS_NAMES):
         raise OSError(errno.EINVAL, f"on Windows a name holds none of {_NOT_IN_WINDOWS_NAMES}")
-    scratch = final.parent / f".specdec-{secrets.token_hex(8)}.tmp"
+    scratch = final.parent / SCRATCH_NAMES.replace("*", secrets.token_hex(8))
     try:
         scratch.touch(exist_ok=False)
         if os.path.lexists(final):

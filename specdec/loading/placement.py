@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..backends import devices
 from ..backends.model import Model
-from ..backends.plan import INT8, ModelPlan
+from ..backends.plan import ModelPlan
 from ..errors import SpecdecError
 from ..events import Report
 from .source import Source
@@ -25,15 +25,24 @@ class PlannedModel(NamedTuple):
         source, plan = self
         if source.module is not None:
             return 0
-        if plan.quantization == INT8:
-            return int(source.parameters * _HEADROOM)
-        size: float = source.parameters * _BYTES[plan.dtype]
-        if plan.quantization:  # The embeddings and the output layer are not quantised.
-            ends = source.skeleton.get_input_embeddings(), source.skeleton.get_output_embeddings()
-            rounded = source.parameters - sum(t.numel() for t in {end.weight for end in ends})
-            bits = 4.5 if plan.quantization.bits == 4 else 8  # The half bit is for the scales.
-            size += rounded * (bits / 8 - _BYTES[plan.dtype])
-        return int(size * _HEADROOM)
+        if not plan.quantization:
+            return int(source.parameters * _BYTES[plan.dtype] * _HEADROOM)
+        # The embeddings and the output layer are kept finer. Parts of a bit are for the scales.
+        has_4_bits = plan.quantization.bits == 4
+        if plan.has_our_rounding:
+            layer_bits, end_bits = 4.25 if has_4_bits else 8.25, 8.25
+        else:
+            layer_bits, end_bits = 4.5 if has_4_bits else 8, 8 * _BYTES[plan.dtype]
+        ends = source.skeleton.get_input_embeddings(), source.skeleton.get_output_embeddings()
+        at_ends = sum(weight.numel() for weight in {end.weight for end in ends})
+        bits = (source.parameters - at_ends) * layer_bits + at_ends * end_bits
+        return int(bits / 8 * _HEADROOM)
+
+    @property
+    def could_shrink(self) -> bool:
+        """Says whether quantize 4bit would make it smaller."""
+        rounding = self.plan.quantization
+        return not self.source.quantization and (rounding is None or rounding.bits != 4)
 
     def load(self, report: Report) -> Model:
         return devices.backend_for(self.plan).load(self.source, self.plan, report)
@@ -42,8 +51,8 @@ class PlannedModel(NamedTuple):
 def check_memory(models: Sequence[PlannedModel]) -> None:
     if lack := shortage(models):
         names, target = " with ".join(model.plan.name for model in models), models[0].plan
-        halve = ", set dtype to bfloat16" if target.dtype == "float32" else ""
-        round_off = "" if target.quantization else ", set quantize to 4bit"
+        halve = ", set dtype to bfloat16" if target.precision == "float32" else ""
+        round_off = ", set quantize to 4bit" if models[0].could_shrink else ""
         raise SpecdecError(
             f"{names} {lack}. Pick a smaller pair{halve}{round_off} or close other programs. "
             f"{TO_TRY_ANYWAY}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..backends import devices
-from ..backends.plan import BITSANDBYTES, ModelPlan, Quantization
+from ..backends.plan import BITSANDBYTES, INT8, ModelPlan, Quantization
 from ..backends.reference.runner import input_device
 from ..errors import SpecdecError
 from ..events import Report, quiet
@@ -35,9 +35,27 @@ def plan_pair(
     models = [plan_model(s, options, _device(s, options), i > 0) for i, s in enumerate(sources)]
     if options.device == "auto" and all(source.module is None for source in sources):
         models = _over_gpus(models, options) if devices.gpus() else _without_a_gpu(models, options)
+    if (smaller := in_8_bits(models, options)) and not placement.shortage(smaller):
+        models = smaller
     if must_fit and options.check_memory:
         placement.check_memory(models)
     return models
+
+
+def in_8_bits(models: list[PlannedModel], options: LoadOptions) -> list[PlannedModel] | None:
+    """Returns the pair with an 8-bit target, if memory is short and the precision is left to us."""
+    (source, plan), *drafts = models
+    is_open = options.check_memory and options.dtype == "auto" and not plan.quantization
+    if not (is_open and plan.fused and plan.device == "cpu" and placement.shortage(models)):
+        return None
+    # The note leaves out what is free: a plan that changed at every start would be timed anew.
+    need = sum(model.needs_bytes for model in models) / 1e9
+    note = (
+        f"The target runs in 8 bits. In {plan.dtype}, about {need:.1f} GB would be needed, "
+        "which is more memory than is free."
+    )
+    plan = replace(plan, quantization=INT8, left_out=(*plan.left_out, note))
+    return [PlannedModel(source, plan), *drafts]
 
 
 def plan_model(
@@ -62,6 +80,8 @@ def plan_model(
         raise SpecdecError(
             f"The fused runner cannot run {source.name}: {plan.reason}. Use the reference runner."
         )
+    if plan.quantization in BITSANDBYTES.values():
+        plan = _with_bitsandbytes(source, plan)
     return PlannedModel(source, plan)
 
 
@@ -80,13 +100,16 @@ def _without_a_gpu(on_cpu: list[PlannedModel], options: LoadOptions) -> list[Pla
     """Takes the CPU, where both lanes write the same text, unless Apple's GPU is known to win."""
     notes = devices.left_out()
     if devices.is_present("mps") and options.runner != "fused":
-        on_mps = [plan_model(s, options, "mps", i > 0) for i, (s, _) in enumerate(on_cpu)]
+
+        def on_mps() -> list[PlannedModel]:  # It may need bitsandbytes where the CPU does not.
+            return [plan_model(s, options, "mps", i > 0) for i, (s, _) in enumerate(on_cpu)]
+
         if apple.has_won([model.plan.name for model in on_cpu], options):
-            return on_mps
+            return on_mps()
         if not on_cpu[0].plan.fused:
             # On the CPU the model is widened to float32, so it may fit only the GPU.
-            if placement.shortage(on_cpu) and not placement.shortage(on_mps):
-                return on_mps
+            if placement.shortage(on_cpu) and not placement.shortage(on_mps()):
+                return on_mps()
             notes += (_MPS_LEFT_OUT,)
     return [PlannedModel(source, replace(plan, left_out=notes)) for source, plan in on_cpu]
 
@@ -103,12 +126,21 @@ def _quantization(source: Source, setting: str | None) -> Quantization | None:
     asked, stored = BITSANDBYTES[setting] if setting else None, source.quantization
     if asked and stored not in (None, asked):
         raise SpecdecError(f"{source.name} is already quantised ({stored}). Leave quantize out.")
-    if asked and not stored and source.module is not None:
-        raise SpecdecError("quantize needs a hub id or a folder, not a loaded model.")
-    chosen = asked or stored
-    if chosen in BITSANDBYTES.values() and importlib.util.find_spec("bitsandbytes") is None:
-        raise SpecdecError(f"{chosen} weights need bitsandbytes: pip install bitsandbytes.")
-    return chosen
+    return asked or stored
+
+
+def _with_bitsandbytes(source: Source, plan: ModelPlan) -> ModelPlan:
+    """Refuses what bitsandbytes cannot load, and says in the plan that it does the rounding."""
+    why = f"{source.name} gets the reference runner ({plan.reason})"
+    if not source.quantization:
+        if source.module is not None:
+            raise SpecdecError(f"{why}, where quantize needs a hub id or a folder.")
+        plan = replace(plan, reason=f"{plan.reason}; bitsandbytes quantises it")
+    if importlib.util.find_spec("bitsandbytes") is None:
+        raise SpecdecError(
+            f"{why}, where {plan.quantization} weights need bitsandbytes: pip install bitsandbytes."
+        )
+    return plan
 
 
 def _module_dtype(source: Source, device: str) -> str:

@@ -7,6 +7,7 @@ import copy
 import functools
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -129,6 +130,9 @@ class Source:
             adapters.apply(self.adapter, module)
         return module
 
+    def weight_files(self) -> list[Path]:
+        return self._base.fetch_weights()
+
     def tensors(self) -> dict[str, Callable[[], torch.Tensor]]:
         if self.module is None and (stored := self._stored()):
             return {name: tensor.read for name, tensor in stored.items()}
@@ -137,7 +141,7 @@ class Source:
 
     def _stored(self) -> dict[str, mapped.Stored]:
         """Returns nothing for weights that are not in safetensors files."""
-        files = [file for file in self._base.fetch_weights() if file.suffix == ".safetensors"]
+        files = [file for file in self.weight_files() if file.suffix == ".safetensors"]
         with self._base.reading("weights"):
             return dict(item for file in files for item in mapped.contents(file).items())
 

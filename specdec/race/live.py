@@ -60,7 +60,8 @@ class LiveRace:
         if (margin := kept[position].margin) is not None:
             where += f", where the best two tokens are {margin:.2g} logits apart"
         if plan.repeatable:
-            return f"{where}. That should not happen in {plan.dtype} on the {plan.runner} runner."
+            how = f"in {plan.precision} on the {plan.runner} runner"
+            return f"{where}. That should not happen {how}."
         return (
             f"{where}: in {plan.precision}, torch rounds a pass of several tokens "
             "differently. Use float32, unquantised, or our own kernels for the same text."

@@ -6,14 +6,20 @@ from specdec.backends import devices
 from specdec.backends.cuda import nvidia
 from specdec.loading.default_pair import default_pair
 from specdec.loading.pairs import Catalogue
+from specdec.loading.planning import plan_pair
 
 
-@pytest.mark.parametrize(("free", "target"), [(4.2e9, "1.7B"), (3e9, "360M")])
-def test_without_a_gpu_the_default_is_smollm2(free, target, monkeypatch):
+@pytest.mark.parametrize(
+    ("free", "target", "precision"),
+    [(4.2e9, "1.7B", "bfloat16"), (3e9, "1.7B", "int8"), (2e9, "360M", "bfloat16")],
+)
+def test_without_a_gpu_the_default_is_smollm2(free, target, precision, monkeypatch):
     monkeypatch.setattr(devices, "free_bytes", lambda device: free)
     catalogue = Catalogue.read()
     default = default_pair(catalogue, {"device": "cpu"}).pair
     assert default.target == f"HuggingFaceTB/SmolLM2-{target}-Instruct"
+    planned, _ = plan_pair(default.target, default.draft, default, glance=True)
+    assert planned.plan.precision == precision
     assert list(catalogue.pairs)[:3] == ["qwen3-8b", "qwen3-4b", "smollm2"]
 
 
@@ -63,5 +69,5 @@ def test_with_little_memory_a_smaller_pair_is_taken_and_the_way_back_is_named(de
 
 
 def test_the_usual_pair_stays_if_unchecked_or_if_nothing_fits(default_on):
-    for name, _, note in (default_on(4, check_memory=False), default_on(1)):
+    for name, _, note in (default_on(4, check_memory=False), default_on(0.5)):
         assert (name, note) == ("medium", None)

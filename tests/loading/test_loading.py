@@ -132,8 +132,8 @@ def test_a_pair_that_will_not_fit_is_refused_before_its_weights_are_fetched(tmp_
     transformers.LlamaConfig(dtype="bfloat16").save_pretrained(tmp_path)  # Llama 2 7B: 6.74e9
     asked = []
     monkeypatch.setattr(hub, "download", lambda _, files, __: asked.append(files) or tmp_path)
-    monkeypatch.setattr(devices, "free_bytes", lambda device: 12e9)
-    with pytest.raises(SpecdecError, match=r"needs about 15\.5 GB on cpu, but 12\.0 GB is free"):
+    monkeypatch.setattr(devices, "free_bytes", lambda device: 6e9)
+    with pytest.raises(SpecdecError, match=r"needs about 15\.5 GB on cpu, but 6\.0 GB is free"):
         decoder("someone/large")
     assert asked == [hub.SMALL_FILES]
 
@@ -237,7 +237,7 @@ def test_another_tokenizer_may_be_named(folders, tmp_path):
         ({"device": "cuda:99"}, "no device 'cuda:99'"),
         ({"dtype": "int3"}, "dtype cannot be"),
         ({"runner": "fused", "dtype": "float16"}, "no float16"),
-        ({"quantize": "4bit"}, "hub id or a folder"),
+        ({"quantize": "4bit", "runner": "reference"}, "hub id or a folder"),
         ({"draft": 7}, "not 7"),
         ({"tokenizer": 7}, "cannot stream text"),
     ],

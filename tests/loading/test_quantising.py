@@ -17,14 +17,16 @@ BITS = ["8bit", "4bit"]
 
 @pytest.mark.parametrize("quantize", [slow("8bit"), "4bit"])
 def test_a_quantised_target_is_as_small_as_planned_and_close_to_the_original(quantize):
-    small = decoder(SMOL, SMOL, quantize=quantize, draft_quantize="auto")
-    assert f"{quantize} on cpu, reference runner (its weights are quantised)" in str(small)
+    small = decoder(SMOL, SMOL, quantize=quantize, runner="reference")
+    assert f"{quantize} on cpu, reference runner (as asked; bitsandbytes" in str(small)
     result = small.generate("What is the capital of France?", gamma=4, max_new_tokens=8)
     assert "Paris" in result.text
     assert result.stats.accepted > 3  # by the draft, which is all but the original
 
     target, _ = small._pair.footprints()
-    (plan,) = plan_pair(SMOL, None, LoadOptions(device="cpu", quantize=quantize))
+    (plan,) = plan_pair(
+        SMOL, None, LoadOptions(device="cpu", quantize=quantize, runner="reference")
+    )
     assert target.weight_bytes < plan.needs_bytes < 1.25 * target.weight_bytes < 280e6
     if quantize == "4bit":
         assert small._pair.target.module.model.layers[0].mlp.up_proj.weight.quant_type == "nf4"
@@ -49,7 +51,8 @@ def load(folder, **options):
 def test_a_checkpoint_that_is_already_quantised_equals_one_quantised_at_load(checkpoint):
     folder, bits, whole = checkpoint
     module, asked = load(folder), {"quantize": bits}
-    for given, options in [(folder, {}), (folder, asked), (module, {}), (whole, asked)]:
+    at_load = asked | {"runner": "reference"}
+    for given, options in [(folder, {}), (folder, asked), (module, {}), (whole, at_load)]:
         alone = decoder(given, **options)
         assert f"{bits} on cpu, reference runner" in str(alone)
         ours = alone._pair.target.runner(1, 9).extend({0: Tree.chain(PROMPT)})[0]
@@ -59,7 +62,7 @@ def test_a_checkpoint_that_is_already_quantised_equals_one_quantised_at_load(che
 def test_layers_of_any_size_take_4bit_on_a_cpu_with_avx512_bf16(target, tmp_path, monkeypatch):
     monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
     target.save_pretrained(tmp_path)
-    runner = decoder(tmp_path, quantize="4bit")._pair.target.runner(1, 9)
+    runner = decoder(tmp_path, quantize="4bit", runner="reference")._pair.target.runner(1, 9)
     ours = runner.extend({0: Tree.chain(PROMPT)})[0]
     assert 0.7 < np.corrcoef(ours.ravel(), logits_of(target, PROMPT).ravel())[0, 1] < 0.999
 
@@ -84,4 +87,4 @@ def test_a_missing_package_is_named(target, tmp_path, monkeypatch):
     target.save_pretrained(tmp_path)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(SpecdecError, match="pip install bitsandbytes"):
-        Decoder.load(tmp_path, quantize="4bit")
+        Decoder.load(tmp_path, quantize="4bit", runner="reference")

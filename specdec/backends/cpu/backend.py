@@ -2,6 +2,7 @@
 
 import importlib.util
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from ...events import Report
 from ...settings import LoadOptions
 from .. import llama_family, processor
 from ..model import Model, Weights
-from ..plan import INT8, ModelPlan
+from ..plan import INT8, OURS, ModelPlan
 from ..protocol import Backend
 
 
@@ -37,22 +38,31 @@ class CpuBackend(Backend):
     def plan(self, weights: Weights, plan: ModelPlan, options: LoadOptions) -> ModelPlan:
         own = "our CPU kernels take no float16" if options.dtype == "float16" else None
         missing = None if importlib.util.find_spec("numba") else "Numba is not installed"
-        if obstacle := llama_family.obstacle(weights, plan, own) or missing:
+        as_stored = replace(plan, quantization=weights.quantization)
+        if obstacle := llama_family.obstacle(weights, as_stored, own) or missing:
             return replace(plan, reason=obstacle)
         from .kernels.isa import ISA
 
         if options.dtype == "auto":  # float16 does not fit in bfloat16, so it is widened.
             dtype = "bfloat16" if weights.stored_dtype == "bfloat16" else "float32"
             plan = replace(plan, dtype=dtype)
-        if options.draft_quantize:
+        if options.quantize:
+            plan = replace(plan, quantization=OURS[options.quantize])
+        elif options.draft_quantize:
             plan = replace(plan, quantization=INT8)
         return replace(plan, fused=True, reason=f"{ISA.name} kernels", fixed_order=True)
 
     def load(self, weights: Weights, plan: ModelPlan, report: Report) -> Model:
-        from . import llama, runner
+        from . import kept, llama, runner
 
-        dtype = torch.int8 if plan.quantization == INT8 else getattr(torch, plan.dtype)
-        network = llama.pack(weights, dtype, lambda done: report(f"Loading {weights.name}", done))
+        kind, loading = getattr(torch, plan.precision), f"Loading {weights.name}"
+        copy = kept.copy_of(weights, plan.precision) if plan.quantization else None
+        network = copy.read(partial(report, loading)) if copy else None
+        if network is None:
+            rounding = f"Quantising {weights.name} to {plan.precision}"
+            network = llama.pack(weights, kind, partial(report, rounding if copy else loading))
+            if copy:
+                copy.write(network, partial(report, f"Keeping {weights.name} for the next start"))
         return runner.FusedModel(network, weights.config)
 
     def warm_up(self, model: Model, plan: ModelPlan, report: Report) -> tuple[Model, ModelPlan]:

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ...backends.plan import OURS
 from ...drafters.lookup import LONGEST_KEY
 from ...engine.request import ends
 from ...loading.loaded_pair import LoadedPair
@@ -38,7 +39,11 @@ class Setup:
     def __init__(
         self, models: Pair, settings: Settings, loaded: LoadedPair, questions: Sequence[Question]
     ) -> None:
-        self.models, self.dtype = models, loaded.plan.dtype
+        plan = loaded.plan
+        self.models, self.dtype = models, plan.dtype
+        # The plan may have taken 8 bits unasked, for lack of memory.
+        self.quantize = next((k for k in OURS if OURS[k] == plan.quantization), models.quantize)
+        self.own_precision = f"the {plan.precision} of specdec" if plan.has_our_rounding else None
         self.templated = settings.chat and bool(getattr(loaded.tokenizer, "chat_template", None))
         self.template_kwargs = for_template(settings.chat_template_kwargs)
         self.eos, stops = ends(loaded, settings)
@@ -107,10 +112,13 @@ def for_transformers(setup: Setup, rating: Rating, gamma: int) -> str:
 def _target_lines(setup: Setup, loading: str) -> Iterator[str]:
     models, settings, target = setup.models, setup.settings, _path(setup.models.target)
     yield "from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig"
-    if models.quantize:
+    if setup.quantize:
         yield "from transformers import BitsAndBytesConfig\n"
+        if setup.own_precision:
+            yield f"# The target was measured in {setup.own_precision}, which transformers lacks."
+            yield "# bitsandbytes also saves memory, but rounds otherwise and is slow on a CPU."
         nf4 = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": setup.dtype}
-        bits = {f"load_in_{models.quantize}": True} | (nf4 if models.quantize == "4bit" else {})
+        bits = {f"load_in_{setup.quantize}": True} | (nf4 if setup.quantize == "4bit" else {})
         yield from _call("quantized = BitsAndBytesConfig", **bits)
         loading += ", quantization_config=quantized"
     yield f"\ntokenizer = AutoTokenizer.from_pretrained({_path(models.tokenizer or target)!r})"
@@ -172,8 +180,8 @@ def _remarks(setup: Setup) -> Iterator[str]:
     for key in LISTS:
         if setup.templated and setup.template_kwargs.get(key):
             yield f"Send your {key} with each request."
-    if setup.models.quantize:
-        yield f"The target was measured in {setup.models.quantize}. This serves it as it is stored."
+    if precision := setup.own_precision or setup.quantize:
+        yield f"The target was measured in {precision}. This serves it as it is stored."
 
 
 def _is_greedy(settings: Settings) -> bool:

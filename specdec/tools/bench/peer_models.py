@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...backends.model import Model
-from ...backends.plan import INT8, ModelPlan
+from ...backends.plan import ModelPlan, Quantization
 from ...backends.reference import loader
 from ...backends.reference.runner import ReferenceModel
 from ...errors import SpecdecError
@@ -28,7 +28,7 @@ class PeerModels:
         self._loaded: dict[tuple[str, str], ReferenceModel] = {}
         plan = placed.plan
         # Most CPUs have no 16-bit matmul, and torch's stand-in is slow for more than one row.
-        wider = ["float32"] if plan.device == "cpu" and not plan.quantization else []
+        wider = ["float32"] if plan.device == "cpu" and not _for_transformers(plan) else []
         self.dtypes = list(dict.fromkeys([*wider, plan.dtype])) if pinned == "auto" else [pinned]
 
     def peer(self, kind: str, dtype: str, options: dict[str, Any]) -> Peer:
@@ -59,10 +59,14 @@ class PeerModels:
     def _model(self, ours: Model | None, plan: ModelPlan, dtype: str) -> ReferenceModel:
         if isinstance(ours, ReferenceModel) and plan.dtype == dtype:
             return ours
-        kept = None if plan.quantization == INT8 else plan.quantization  # Only we can read INT8.
-        plan = replace(plan, fused=False, dtype=dtype, quantization=kept)
+        plan = replace(plan, fused=False, dtype=dtype, quantization=_for_transformers(plan))
         planned = PlannedModel(Source(plan.name, self._report), plan)
         if shortage([planned]):
             size = planned.needs_bytes / 1e9
             raise SpecdecError(f"{size:.1f} GB more do not fit on {plan.location}.")
         return loader.load(*planned)
+
+
+def _for_transformers(plan: ModelPlan) -> Quantization | None:
+    """A model that we round runs unrounded there, which on a CPU is faster than bitsandbytes."""
+    return None if plan.has_our_rounding else plan.quantization

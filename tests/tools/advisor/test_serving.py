@@ -3,12 +3,14 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 import transformers
 
+from specdec.backends.plan import INT8
 from specdec.engine.request import Request
 from specdec.engine.session import Session
 from specdec.events import Result, quiet
@@ -195,3 +197,10 @@ def test_what_vllm_refuses_or_has_no_flag_for_is_spelt_otherwise_or_said(setup):
         assert remark in command
     assert "enable_thinking" not in command
     assert "$(x)" not in command
+
+
+def test_both_engines_are_told_that_they_lack_our_rounding(setup, loaded, monkeypatch):
+    monkeypatch.setattr(loaded, "plan", replace(loaded.plan, quantization=INT8))
+    for write in (serving.for_transformers, serving.for_vllm):
+        assert "measured in the int8 of specdec" in write(setup(), Rating("lookup"), 4)
+    assert "load_in_8bit=True" in serving.for_transformers(setup(), Rating("lookup"), 4)
