@@ -40,6 +40,8 @@ class ModelPlan:
     fixed_order: bool = False  # If so, its sums have one order, however many rows a pass has.
     shares: tuple[tuple[str, int], ...] = ()  # A spread model may take these bytes of each device.
     left_out: tuple[str, ...] = ()  # Each tells users of a part that is missing or has failed.
+    # If it is set, the reference runner gives our CPU kernel its large weights, kept in this dtype.
+    linear_dtype: str | None = None
 
     @property
     def devices(self) -> list[str]:
@@ -67,12 +69,18 @@ class ModelPlan:
     def location(self) -> str:
         return ", ".join(self.devices)
 
+    @property
+    def explanation(self) -> str:
+        kernel = f"; our kernel runs its linear layers on {self.linear_dtype} weights"
+        return self.reason + (kernel if self.linear_dtype else "")
+
     def as_data(self) -> dict[str, Any]:
         """Returns the plan as a recording holds it."""
         kept = "name", "runner", "reason", "dtype", "fixed_order", "shares", "left_out"
         data = {key: getattr(self, key) for key in kept} | {"device": self.location}
+        data["reason"] = self.explanation
         return data | {"quantize": self.precision if self.quantization else None}
 
     def __str__(self) -> str:
-        name = PurePath(self.name).name
-        return f"{name}: {self.precision} on {self.location}, {self.runner} runner ({self.reason})"
+        name, why = PurePath(self.name).name, self.explanation
+        return f"{name}: {self.precision} on {self.location}, {self.runner} runner ({why})"
