@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from .engine.batch import Batch
+from .engine.conversation import Conversation
 from .engine.prompts import Prompt
 from .engine.request import Request
 from .engine.session import Session
@@ -75,6 +76,10 @@ class Decoder:
             yield from Session([request]).steps()
 
         return steps()
+
+    def conversation(self, system: str | None = None, **settings: Any) -> Conversation:
+        """Begins a conversation, in which each turn reads only what is new."""
+        return Conversation(self._pair, system, Settings.parse(settings))
 
     def race(self, prompt: Prompt, **settings: Any) -> Race:
         """Answers the prompt with and without speculation, in turns and with the same seed."""

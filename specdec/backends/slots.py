@@ -49,3 +49,8 @@ class Slots:
     def commit(self, nodes: int) -> None:
         self.committed += nodes
         self.tentative = 0
+
+    def rewind(self, length: int) -> int:
+        """Forgets all but the first tokens, and returns how many are left."""
+        self.committed, self.tentative = min(self.committed, length), 0
+        return self.committed

@@ -51,8 +51,24 @@ class Runner(Protocol):
     def clear(self, place: int) -> None:
         """Forgets a sequence, so that another can take its place."""
 
+    def rewind(self, place: int, length: int) -> int:
+        """Keeps at most this many of a sequence's first tokens, and returns how many it kept.
+
+        A runner that cannot go back to just any position keeps fewer, and the rest is read again.
+        Any tree is forgotten, and so is the work of a call that was interrupted.
+        """
+        self.clear(place)
+        return 0
+
     def fork(self) -> "Runner":
         """Returns a runner on the same weights, with a copy of the cache."""
+
+    def grown(self, capacity: int) -> "Runner":
+        """Returns a runner to use in place of this one, with its cache and room for so many tokens.
+
+        The default suits a cache that grows by itself.
+        """
+        return self
 
     def stopwatch(self) -> Stopwatch:
         """Starts a stopwatch that can time this runner's work."""
@@ -84,7 +100,7 @@ class TreeDrawer(Protocol):
     most_drafts: int  # The planner gives the model no more, which leaves rows for lookup.
 
     def warm_up(self, shapes: Sequence[TreeShape], sampler: Sampler, noise: Purpose) -> None:
-        """Prepares every place to draw these shapes with this noise. This overwrites the cache."""
+        """Prepares every place to draw these shapes with this noise, and keeps the cache."""
 
     def draw(
         self, place: int, sequence: TokenSequence, unread: Sequence[int], shape: TreeShape

@@ -82,6 +82,12 @@ class TokenSequence:
         return piece
 
 
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    """Counts the tokens that both texts begin with."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(one), len(other)))
+
+
 def _describe(
     tree: Tree, path: list[int], kept: list[tuple[Choice, str]], previews: list[str]
 ) -> tuple[Node, ...]:

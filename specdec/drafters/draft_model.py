@@ -39,11 +39,15 @@ class DraftModel(abc.ABC):
         self._round: dict[int, list[np.ndarray]] = {}  # by place, this round's logits so far
         self._stopped: set[int] = set()
 
-    def admit(self, place: int) -> None:
-        """Forgets the sequence that had this place."""
-        self.runner.clear(place)
+    def admit(self, place: int, text: Sequence[int] = (), shared: int = 0) -> Sequence[int]:
+        """Gives the place to a new text, whose first `shared` tokens are those of the last one.
+
+        Returns what `prefill` has yet to be given, which is more if the cache cannot go back there.
+        """
         self._guessed.pop(place, None)
+        self._round.pop(place, None)  # The last round may have been interrupted.
         self._stopped.discard(place)
+        return self._rewind(place, text, shared)
 
     def reach(self, place: int, sequence: TokenSequence) -> int:
         """Returns how deep the model can draft. Call it each round, before `unread` or `read`."""
@@ -81,7 +85,14 @@ class DraftModel(abc.ABC):
 
     @abc.abstractmethod
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
-        """Adds these tokens to the cache for good."""
+        """Adds the next piece of what `admit` returned to the cache, for good."""
+
+    @abc.abstractmethod
+    def grow(self, tokens: int) -> None:
+        """Makes room for sequences of this many tokens, and keeps what the cache holds."""
+
+    @abc.abstractmethod
+    def _rewind(self, place: int, text: Sequence[int], shared: int) -> Sequence[int]: ...
 
     @abc.abstractmethod
     def unread(self, place: int, sequence: TokenSequence) -> int:
@@ -110,11 +121,14 @@ class MappedDraftModel(DraftModel):
         runner = model.runner(places, min(tokens, model.context) + MAX_GUESSES)
         super().__init__(runner, model.context)
         self.vocabulary = vocabulary
-        self._known: dict[int, int] = {}  # by place, the tokens that are in the cache for good
+        self._known = [0] * places  # So many of each place's tokens are in the cache for good.
 
-    def admit(self, place: int) -> None:
-        super().admit(place)
-        self._known[place] = 0
+    def grow(self, tokens: int) -> None:
+        self.runner = self.runner.grown(min(tokens, self._context) + MAX_GUESSES)
+
+    def _rewind(self, place: int, text: Sequence[int], shared: int) -> Sequence[int]:
+        self._known[place] = self.runner.rewind(place, shared)
+        return text[self._known[place] :]
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
         for place, tokens in prompts.items():

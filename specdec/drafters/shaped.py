@@ -32,7 +32,6 @@ class ShapedDrafter(Drafter):
         self._model, self._drawer, self._shapes = context.model, drawer, shapes
         self._round: dict[int, tuple[int, Logits]] = {}  # by place: the sequence's length, logits
         for place in range(context.budget.places):
-            self._model.admit(place)
             self._catch_up(place, [])
         drawer.warm_up(shapes[: context.limit - 1], context.sampler, context.noise)
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.model import Model
-from ..core.sequence import TokenSequence
+from ..core.sequence import TokenSequence, shared_length
 from ..core.tree import Tree
 from ..core.verifiers import Verdict
 from ..errors import SpecdecError, first_line
@@ -130,18 +130,29 @@ class TranslatedDraftModel(DraftModel):
     def __init__(self, model: Model, translation: Translation, places: int, tokens: int) -> None:
         positions = min(_stretched(tokens), model.context)
         super().__init__(model.runner(places, positions + STRETCH * MAX_GUESSES), positions)
-        self._translation = translation
-        self._copies: dict[int, _Copy] = {}
+        self._translation, self._most_positions = translation, model.context
+        self._copies = [_Copy([]) for _ in range(places)]
 
-    def admit(self, place: int) -> None:
-        super().admit(place)
-        self._copies[place] = _Copy(list(self._translation.start))
+    def grow(self, tokens: int) -> None:
+        positions = min(_stretched(tokens), self._most_positions)
+        self.runner = self.runner.grown(positions + STRETCH * MAX_GUESSES)
+        self._context = positions
+
+    def _rewind(self, place: int, text: Sequence[int], shared: int) -> Sequence[int]:
+        """Spells the whole text anew, so that the drafts do not depend on what was read before.
+
+        The tokens that it returns are the draft's own.
+        """
+        copy = _Copy(list(self._translation.start))
+        self._append(copy, text)
+        copy.cached = self.runner.rewind(place, shared_length(self._copies[place].own, copy.own))
+        self._copies[place] = copy
+        return copy.own[copy.cached :] if len(copy.own) <= self._context else ()
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
         for place, tokens in prompts.items():
-            self._append(self._copies[place], tokens)
-            if len(self._copies[place].own) <= self._context:
-                self._catch_up(place, 0)
+            self.runner.prefill({place: tokens})
+            self._copies[place].cached += len(tokens)
 
     def unread(self, place: int, sequence: TokenSequence) -> int:
         copy = self._copies[place]
@@ -188,8 +199,9 @@ class TranslatedDraftModel(DraftModel):
         copy.settled += len(tokens)
 
     def _begin(self, place: int) -> None:
-        self._catch_up(place, WITH_A_STEP)
         copy = self._copies[place]
+        while len(copy.own) - copy.cached > WITH_A_STEP:
+            self.prefill({place: copy.own[copy.cached : copy.cached + CHUNK]})
         copy.tree = Tree.chain(copy.own[copy.cached :] + copy.word)
         copy.ends = [len(copy.tree) - 1]
 
@@ -199,10 +211,3 @@ class TranslatedDraftModel(DraftModel):
             for token in self._translation.spell([tree.tokens[node]])[:STRETCH]:
                 copy.tree, end = copy.tree.grow(end, token, "model"), len(copy.tree)
             copy.ends.append(end)
-
-    def _catch_up(self, place: int, left: int) -> None:
-        copy = self._copies[place]
-        while len(copy.own) - copy.cached > left:
-            chunk = copy.own[copy.cached : copy.cached + CHUNK]
-            self.runner.prefill({place: chunk})
-            copy.cached += len(chunk)

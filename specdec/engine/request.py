@@ -10,7 +10,7 @@ from ..errors import SpecdecError
 from ..loading.loaded_pair import LoadedPair
 from ..methods import VERIFIERS, Method, find
 from ..settings import Settings
-from .prompts import Prompt, encode, opens_turn, require_known, unread
+from .prompts import Prompt, encode, opens_turn, require_content, require_known, unread
 
 
 class Request:
@@ -26,10 +26,7 @@ class Request:
         self.unread = unread(prompt, pair.tokenizer, settings.chat, kwargs)
         self.limit = min(settings.max_new_tokens, pair.target.context - len(self.prompt))
         if self.limit < 1:
-            raise SpecdecError(
-                f"The prompt has {len(self.prompt):,} tokens, but this model reads "
-                f"{pair.target.context:,}, with its answer. Shorten it or pick another pair."
-            )
+            raise SpecdecError(_too_long(prompt, len(self.prompt), pair.target.context))
         check_ends(pair, settings)
         self.tokens = len(self.prompt) + self.limit
         self.eos, self.stops = ends(pair, settings)
@@ -60,6 +57,14 @@ class Request:
         return TokenSequence(
             self.prompt, self.limit, self.eos, self.sampler, text, note, prefill_seconds
         )
+
+
+def _too_long(prompt: Prompt, tokens: int, context: int) -> str:
+    size = f"has {tokens:,} tokens, but this model reads {context:,}, with its answer."
+    said = (item["role"] for item in require_content(prompt) if isinstance(item, dict))
+    if list(said).count("user") > 1:
+        return f"The conversation is full: it {size} Start another, or drop earlier messages."
+    return f"The prompt {size} Shorten it or pick another pair."
 
 
 def draw_seed() -> int:

@@ -11,11 +11,12 @@ from ..core.interfaces import Drafter, Runner
 from ..core.loop import decode
 from ..core.sequence import TokenSequence
 from ..drafters.context import DraftContext
-from ..drafters.draft_model import MAX_GUESSES, DraftModel
+from ..drafters.draft_model import DraftModel
 from ..drafters.planner.planner import DraftBudget
 from ..errors import SpecdecError
 from ..events import Report, Step, quiet
 from ..methods import Method, find
+from .caches import Caches
 from .inspection import Explain, Inspector, add_decisions
 from .request import Request
 
@@ -39,6 +40,7 @@ class Session:
         report: Report = quiet,
         places: int = 1,
         beside: "Session | None" = None,  # This is a race's other lane, whose cache is copied.
+        caches: Caches | None = None,  # What an earlier Session left in these is not read again.
     ) -> None:
         first = requests[0]
         self._first, self._pair, self._places = first, first.pair, places
@@ -48,7 +50,7 @@ class Session:
         self._indices: dict[int, int] = {}  # of the requests, by place
         self._is_batch = len(requests) > 1
         self._report = quiet if self._is_batch else report
-        self._draft_model: DraftModel | None = None
+        self._caches = caches or Caches()
         self._drafter: Drafter | None = None
         self._prompt_seconds: float = beside._prompt_seconds if beside else 0.0
         try:
@@ -57,6 +59,7 @@ class Session:
         except SpecdecError:
             # Whoever holds the refusal holds both Sessions, so they must let go of their caches.
             for session in filter(None, (self, beside)):
+                session._caches.clear()
                 vars(session).clear()
             raise
 
@@ -67,7 +70,7 @@ class Session:
         """
         if self._first.settings.inspect and not explain:
             explain = functools.partial(add_decisions, self._first)
-        inspector = Inspector(self._verify, self._target, self._draft_model, self._sequences)
+        inspector = Inspector(self._verify, self._target, self._caches.draft, self._sequences)
         verify = inspector.verify if explain else self._verify
         with self._refusing_shortage("generating"):
             for steps in decode(self._target, self._drafter, verify, self._sequences):
@@ -84,15 +87,14 @@ class Session:
         # Timing the machine takes seconds, so it is done only for a method that plans by it.
         costs = pair.costs(report, places) if method.timed else None
         tokens = max(request.tokens for request in requests)
-        slots = tokens + MAX_GUESSES  # A round's drafts lie in the cache beside the text.
-        self._target = beside._target.fork() if beside else pair.target.runner(places, slots)
-        if method.model and pair.draft:
-            self._draft_model = pair.draft.open(places, tokens)
+        lent = beside._target.fork() if beside else None
+        self._target = self._caches.open(pair, places, tokens, method.model, lent)
+        self._caches.rewind(0, first.prompt[:-1])  # Warming up needs the room behind the text.
         drafts = 0
         if method.drafter:
             context = DraftContext(
                 budget=DraftBudget.of(method, costs, places),
-                model=self._draft_model,
+                model=self._caches.draft,
                 target=self._target,
                 sampler=first.sampler,
                 noise=first.verifier.draft_noise,
@@ -103,35 +105,39 @@ class Session:
             build = find(method.drafter)  # This is the code that the method's entry names.
             self._drafter, drafts = build(context), context.budget.nodes
         self._verify = self._target.prepare_verifier(first.verifier, first.sampler, drafts)
-        self._fill(range(places), has_read=beside is not None)
+        self._fill(range(places))
 
-    def _fill(self, places: Iterable[int], has_read: bool = False) -> None:
+    def _fill(self, places: Iterable[int]) -> None:
         """Gives these places to waiting requests, and charges each for reading its prompt."""
         for place, (index, request) in zip(places, self._waiting, strict=False):
-            if not has_read:
-                self._target.clear(place)
-                self._prompt_seconds = self._read(self._pair.target, self._target, place, request)
-            seconds = self._prompt_seconds + self._admit_to_drafter(place, request)
+            started = perf_counter()
+            # The last token is the first root, which the first round reads.
+            for_target, for_draft = self._caches.rewind(place, request.prompt[:-1])
+            if self._drafter:
+                self._drafter.admit(place, request.prompt)
+            seconds = perf_counter() - started
+            if self._caches.target:  # Otherwise the lane beside this one has read it.
+                self._prompt_seconds = self._read(
+                    self._pair.target, self._target, place, for_target
+                )
+            seconds += self._prompt_seconds + self._read_for_drafter(place, request, for_draft)
             self._sequences[place], self._indices[place] = request.sequence(seconds), index
+            # A batch reads each prompt whole, so that it is rounded as in a run of its own.
+            self._caches.follow(place, [] if self._is_batch else self._sequences[place].tokens)
 
-    def _admit_to_drafter(self, place: int, request: Request) -> float:
-        """Returns the seconds that the drafter and its model spent on a new prompt."""
-        started, model, draft = perf_counter(), self._draft_model, self._pair.draft
-        if self._drafter:
-            self._drafter.admit(place, request.prompt)
-        if model:
-            model.admit(place)
-        seconds = perf_counter() - started
+    def _read_for_drafter(self, place: int, request: Request, tokens: Sequence[int]) -> float:
+        model, draft = self._caches.draft, self._pair.draft
         # In a batch, auto may never use the draft model. It then catches up only if it is needed.
         is_needed = self._places == 1 or not self._method.optional
         if model and draft and is_needed and len(request.prompt) <= draft.model.context:
-            seconds += self._read(draft.model, model, place, request)
-        return seconds
+            return self._read(draft.model, model, place, tokens)
+        return 0.0
 
-    def _read(self, model: Model, into: Runner | DraftModel, place: int, request: Request) -> float:
-        """Reads all but the last token, which is the first root. Returns the seconds it took."""
-        tokens, seconds = request.prompt[:-1], 0.0
-        chunks = -(-len(tokens) // model.prefill_chunk)
+    def _read(
+        self, model: Model, into: Runner | DraftModel, place: int, tokens: Sequence[int]
+    ) -> float:
+        """Reads the tokens in even passes, and returns the seconds that it took."""
+        chunks, seconds = -(-len(tokens) // model.prefill_chunk), 0.0
         for chunk in range(chunks):
             self._report("Reading the prompt", chunk / chunks)
             first, end = (len(tokens) * edge // chunks for edge in (chunk, chunk + 1))

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ..events import Report, quiet
 from ..methods import Method
+from .caches import Caches
 from .request import Request
 from .session import Session
 
@@ -17,12 +18,17 @@ Round = TypeVar("Round")
 
 
 def open_lanes(
-    requests: Sequence[Request], methods: Sequence[Method], report: Report = quiet, places: int = 1
+    requests: Sequence[Request],
+    methods: Sequence[Method],
+    report: Report = quiet,
+    places: int = 1,
+    caches: Sequence[Caches] = (),  # If they are given, each lane has its own.
 ) -> list[Session]:
     """Returns a Session for each method. A lone prompt is read once, and each is charged for it."""
-    first = Session(requests, methods[0], report, places)
+    (method, own), *others = zip(methods, caches or [Caches() for _ in methods], strict=True)
+    first = Session(requests, method, report, places, caches=own)
     beside = first if len(requests) == 1 else None
-    return [first, *(Session(requests, method, report, places, beside) for method in methods[1:])]
+    return [first, *(Session(requests, way, report, places, beside, kept) for way, kept in others)]
 
 
 def take_turns(

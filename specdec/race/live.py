@@ -1,8 +1,9 @@
 """A race as it runs. The library, the page and the commands all race through this class."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from ..engine.caches import Caches
 from ..engine.inspection import add_decisions
 from ..engine.request import Request
 from ..engine.turns import open_lanes, take_turns
@@ -15,7 +16,10 @@ from .summary import start_event
 class LiveRace:
     """The second lane is called the baseline, though `rival` may be any method."""
 
-    def __init__(self, request: Request, rival: Method = BASELINE) -> None:
+    def __init__(
+        self, request: Request, rival: Method = BASELINE, caches: Sequence[Caches] = ()
+    ) -> None:
+        self._caches = caches  # A race that follows another reads less if it has that one's.
         self._request, self._rival = request, request.resolve(rival)
         self._start = start_event(request, self._rival)
         self._steps: dict[str, list[Step]] = {lane: [] for lane in LANES}
@@ -23,7 +27,8 @@ class LiveRace:
     def run(self, report: Report = quiet) -> Iterator[tuple[str, Step]]:
         """Always advances the lane that has used less time, and yields its name and its Step."""
         request = self._request
-        ours, theirs = open_lanes([request], [request.method, self._rival], report)
+        methods = [request.method, self._rival]
+        ours, theirs = open_lanes([request], methods, report, caches=self._caches)
         explain = functools.partial(add_decisions, request)
         second = theirs.steps(None if self._rival == BASELINE else explain)
         lanes = {"speculative": ours.steps(explain), "baseline": second}

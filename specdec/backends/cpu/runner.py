@@ -71,8 +71,17 @@ class FusedRunner(Runner):
     def clear(self, place: int) -> None:
         self._slots[place] = Slots()
 
+    def rewind(self, place: int, length: int) -> int:
+        return self._slots[place].rewind(length)
+
     def fork(self) -> "FusedRunner":
-        other = FusedRunner(self._model, len(self._slots), self._capacity)
+        return self._copy(self._capacity)
+
+    def grown(self, capacity: int) -> "FusedRunner":
+        return self._copy(capacity) if capacity > self._capacity else self
+
+    def _copy(self, capacity: int) -> "FusedRunner":
+        other = FusedRunner(self._model, len(self._slots), capacity)
         other._slots = copy.deepcopy(self._slots)
         attention.copy(self._cache, other._cache, max(slots.used for slots in self._slots))
         return other

@@ -50,12 +50,18 @@ class GraphDrawer(TreeDrawer):
         self._stays = stays  # If the target is on this GPU, the drafts never visit the host.
         self._spaces = [(space, _renumbering(space, ids)) for space in spaces]
 
+    @torch.inference_mode()
     def warm_up(self, shapes: Sequence[TreeShape], sampler: Sampler, noise: Purpose) -> None:
         self._noise = noise
         for space, renumbering in self._spaces:
             for shape in shapes:
                 if (key := _graph_key(shape, sampler, noise)) not in space.captured:
-                    draw(space, [0], [0], shape, sampler, noise, renumbering)
+                    written = space.cache[..., : len(shape.nodes), :]
+                    text = written.clone()  # A conversation's earlier turns may lie there.
+                    try:
+                        draw(space, [0], [0], shape, sampler, noise, renumbering)
+                    finally:
+                        written.copy_(text)
                     space.captured.add(key)
             space.wait()
 

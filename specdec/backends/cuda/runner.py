@@ -158,17 +158,30 @@ class CudaRunner(Runner):
                 cache[..., slot, :] = cache[..., source, :]
             self._slots[place].commit(len(path))
 
-    @torch.inference_mode()
     def clear(self, place: int) -> None:
-        self.workspaces[place].cache.zero_()
-        self._slots[place] = Slots()
+        self.rewind(place, 0)
 
     @torch.inference_mode()
+    def rewind(self, place: int, length: int) -> int:
+        kept = self._slots[place].rewind(length)
+        self.workspaces[place].cache[..., kept:, :].zero_()  # A hidden slot must not hold a NaN.
+        return kept
+
     def fork(self) -> "CudaRunner":
-        other = self._model.runner(len(self._slots), self._capacity)
+        return self._copy(self._capacity)
+
+    def grown(self, capacity: int) -> "CudaRunner":
+        if capacity >= self.workspaces[0].slots:
+            return self._copy(capacity)
+        self._capacity = max(self._capacity, capacity)  # The graphs stay, as the cache does.
+        return self
+
+    @torch.inference_mode()
+    def _copy(self, capacity: int) -> "CudaRunner":
+        other = self._model.runner(len(self._slots), capacity)
         other._slots = copy.deepcopy(self._slots)
         for ours, theirs in zip(self.workspaces, other.workspaces, strict=True):
-            theirs.cache.copy_(ours.cache)
+            theirs.cache[..., : ours.slots, :].copy_(ours.cache)
             theirs.wait()
         return other
 

@@ -200,6 +200,13 @@ class ReferenceRunner(Runner):
     def clear(self, place: int) -> None:
         self._places[place] = DynamicCache(), Slots()
 
+    def rewind(self, place: int, length: int) -> int:
+        if kept := self._places[place][1].rewind(length):
+            self.commit({place: []})  # This cuts every layer there.
+        else:
+            self.clear(place)
+        return kept
+
     @torch.inference_mode()
     def fork(self) -> "ReferenceRunner":
         return ReferenceRunner(self._model, copy.deepcopy(self._places))

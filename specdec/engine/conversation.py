@@ -1,0 +1,85 @@
+"""A conversation: its messages, and the caches that spare each turn from reading them again."""
+
+import threading
+from collections.abc import Generator
+
+from ..errors import SpecdecError
+from ..events import Report, Result, Step, quiet, warn_of_notes
+from ..loading.loaded_pair import LoadedPair
+from ..settings import Settings
+from .caches import Caches
+from .prompts import Message, require_content
+from .request import Request, check_ends
+from .session import Session
+
+
+def require_chat(pair: LoadedPair, settings: Settings) -> None:
+    """Refuses a pair or settings that cannot tell one message from the next."""
+    if not getattr(pair.tokenizer, "chat_template", None):
+        raise SpecdecError(
+            f"{pair.plan.name} has no chat template, so it takes no system prompt and holds no "
+            "conversation. Pick an instruct or chat model."
+        )
+    if not settings.chat:
+        raise SpecdecError("A conversation or a system prompt needs the chat template. Turn it on.")
+
+
+class Conversation:
+    """`messages` is a plain list that may be edited. Only a turn that reaches its end adds to it.
+
+    A turn that begins ends any stream of an earlier one.
+    """
+
+    def __init__(
+        self, pair: LoadedPair, system: str | None, settings: Settings, report: Report = quiet
+    ) -> None:
+        if not isinstance(system, str | None):
+            raise SpecdecError(f"system is a string or None, not {type(system).__name__}.")
+        require_chat(pair, settings)
+        check_ends(pair, settings)
+        self.messages: list[Message] = []
+        if system is not None:
+            self.messages.append({"role": "system", "content": system})
+        self._pair, self._settings, self._report = pair, settings, report
+        self._caches = Caches()
+        self._turn: Request | None = None  # Only the latest turn may use the caches.
+        self._lock = threading.RLock()
+
+    def send(self, text: str) -> Result:
+        """Answers the user's next message. Calls from several threads take turns."""
+        with self._lock:
+            result = Result.of(self.stream(text))
+        warn_of_notes([result])
+        return result
+
+    def stream(self, text: str) -> Generator[Step, None, None]:
+        """Yields a Step for each round. `messages` has the turn by the time of the last Step."""
+        if not isinstance(text, str):
+            raise SpecdecError(f"A message is a string, not {type(text).__name__}.")
+        if not isinstance(self.messages, list):
+            raise SpecdecError(f"messages must stay a list, not {type(self.messages).__name__}.")
+        question = {"role": "user", "content": require_content(text)}
+        with self._lock:
+            request = self._turn = Request(self._pair, [*self.messages, question], self._settings)
+        return self._answer(request, question)
+
+    def _answer(self, request: Request, question: Message) -> Generator[Step, None, None]:
+        steps, answer, is_over = None, "", False
+        while not is_over:
+            with self._lock:
+                if self._turn is not request:
+                    raise SpecdecError("A later turn has begun, so this one has been dropped.")
+                try:
+                    steps = steps or self._session(request).steps()
+                    step = next(steps)
+                except Exception:  # A device that failed, or ran short, is better off without them.
+                    self._caches.clear()
+                    raise
+                answer, is_over = answer + step.text, bool(step.finish_reason)
+                if is_over:
+                    self.messages += [question, {"role": "assistant", "content": answer}]
+                    steps.close()
+            yield step
+
+    def _session(self, request: Request) -> Session:
+        return Session([request], report=self._report, caches=self._caches)
