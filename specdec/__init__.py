@@ -9,14 +9,26 @@ from .events import Result, Stats, Step
 if TYPE_CHECKING:
     from . import classic, theory
     from .decoder import Decoder
+    from .engine.conversation import Conversation
     from .race.race import Race
 
-__all__ = ["Decoder", "Race", "Result", "SpecdecError", "Stats", "Step", "classic", "theory"]
+__all__ = [
+    "Conversation",
+    "Decoder",
+    "Race",
+    "Result",
+    "SpecdecError",
+    "Stats",
+    "Step",
+    "classic",
+    "theory",
+]
 
 
 def __getattr__(name: str) -> Any:
     # torch and transformers take seconds to import, which `specdec --help` should not wait for.
-    if module := {"Decoder": ".decoder", "Race": ".race.race"}.get(name):
+    homes = {"Conversation": ".engine.conversation", "Decoder": ".decoder", "Race": ".race.race"}
+    if module := homes.get(name):
         return getattr(importlib.import_module(module, __name__), name)
     if name in ("classic", "theory"):
         return importlib.import_module(f".{name}", __name__)
