@@ -4,7 +4,7 @@ import threading
 from collections.abc import Generator
 
 from ..errors import SpecdecError
-from ..events import Report, Result, Step, quiet, warn_of_notes
+from ..events import Result, Step, warn_of_notes
 from ..loading.loaded_pair import LoadedPair
 from ..settings import Settings
 from .caches import Caches
@@ -30,9 +30,7 @@ class Conversation:
     A turn that begins ends any stream of an earlier one.
     """
 
-    def __init__(
-        self, pair: LoadedPair, system: str | None, settings: Settings, report: Report = quiet
-    ) -> None:
+    def __init__(self, pair: LoadedPair, system: str | None, settings: Settings) -> None:
         if not isinstance(system, str | None):
             raise SpecdecError(f"system is a string or None, not {type(system).__name__}.")
         require_chat(pair, settings)
@@ -40,7 +38,7 @@ class Conversation:
         self.messages: list[Message] = []
         if system is not None:
             self.messages.append({"role": "system", "content": system})
-        self._pair, self._settings, self._report = pair, settings, report
+        self._pair, self._settings = pair, settings
         self._caches = Caches()
         self._turn: Request | None = None  # Only the latest turn may use the caches.
         self._lock = threading.RLock()
@@ -70,7 +68,7 @@ class Conversation:
                 if self._turn is not request:
                     raise SpecdecError("A later turn has begun, so this one has been dropped.")
                 try:
-                    steps = steps or self._session(request).steps()
+                    steps = steps or Session([request], caches=self._caches).steps()
                     step = next(steps)
                 except Exception:  # A device that failed, or ran short, is better off without them.
                     self._caches.clear()
@@ -80,6 +78,3 @@ class Conversation:
                     self.messages += [question, {"role": "assistant", "content": answer}]
                     steps.close()
             yield step
-
-    def _session(self, request: Request) -> Session:
-        return Session([request], report=self._report, caches=self._caches)
