@@ -13,6 +13,7 @@ from ..methods import Gamma
 from ..settings import LoadOptions, MethodName
 from ..tools.bench import tables
 from ..tools.bench.lineup import Lineup, PeerKind
+from ..tools.bench.llama_cpp.options import LlamaOptions
 from . import ending, terminal
 from .flags import AsJson, BatchSize, Flags, PromptFile, with_flags
 from .help import placeholder
@@ -22,6 +23,10 @@ _DTYPES = placeholder(LoadOptions.model_fields["dtype"].annotation)
 
 def _several(kind: Any, text: str) -> Any:
     return typer.Option(help=text, metavar=f"{placeholder(kind)},...")
+
+
+def _for_llama(text: str, metavar: str = "FILE") -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="llama.cpp as a peer")
 
 
 @with_flags
@@ -35,24 +40,38 @@ def bench(
     method: Annotated[list[str] | None, _several(MethodName, "Timed beside the baseline.")] = None,
     gamma: Annotated[list[str] | None, _several(Gamma, "Each method runs at each gamma.")] = None,
     peers: Annotated[
-        list[str] | None, _several(PeerKind | None, "The ways in which transformers generates.")
+        list[str] | None, _several(PeerKind | None, "The ways of transformers, and llama.cpp.")
     ] = None,
     peer_dtype: Annotated[
         str, typer.Option(metavar=_DTYPES, help="The peers' dtype; auto lets a trial choose.")
     ] = "auto",
+    llama_server: Annotated[str | None, _for_llama("Its llama-server program.")] = None,
+    gguf: Annotated[list[Path] | None, _for_llama("The target. Repeat it for more files.")] = None,
+    draft_gguf: Annotated[Path | None, _for_llama("The draft.")] = None,
+    llama_plain: Annotated[
+        list[str] | None, _for_llama("Flags for every server, in place of a trial.", "TEXT")
+    ] = None,
+    llama_drafted: Annotated[
+        list[str] | None, _for_llama("Further flags for the draft, or none to skip it.", "TEXT")
+    ] = None,
+    llama_ngram: Annotated[
+        list[str] | None, _for_llama("Further flags for n-grams, or none to skip them.", "TEXT")
+    ] = None,
     memory_by_task: Annotated[
         bool, typer.Option("--memory-by-task", help="Measure memory on each task, not just one.")
     ] = False,
     html: Annotated[Path | None, typer.Option(help="Also write a report with plots.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Time methods and gammas over a set of prompts, beside transformers."""
+    """Time methods and gammas over a set of prompts, beside transformers and llama.cpp."""
     from ..tools.bench import report as html_report
     from ..tools.prompt_files import first_of_each, read_prompts
 
     drafter = flags.settings.method if callable(flags.settings.method) else None
     lists = method or (), gamma or (), peers or ()
-    lineup = Lineup(*lists, peer_dtype, memory_by_task, batch_size, drafter)
+    ways = llama_plain or (), llama_drafted or (), llama_ngram or ()
+    llama_cpp = LlamaOptions.parse(llama_server, gguf or (), draft_gguf, *ways)
+    lineup = Lineup(*lists, peer_dtype, memory_by_task, batch_size, drafter, llama_cpp)
     tasks = first_of_each(read_prompts(prompts), per_task) if per_task else read_prompts(prompts)
     if html:
         html_report.check(html, prompts, flags.config)

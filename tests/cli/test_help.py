@@ -42,7 +42,7 @@ def test_each_flag_shows_its_choices_or_a_plain_placeholder(help_of):
     shown = placeholders(help_of("generate"))
     assert {flag: shown[flag] for flag in expected} == expected
     assert not shown.keys() & {"--json", "--chat", "--help"}
-    assert placeholders(help_of("bench"))["--peers"] == "[plain|assisted|lookup|none],..."
+    assert placeholders(help_of("bench"))["--peers"] == "[plain|assisted|lookup|llama.cpp|none],..."
 
 
 def test_every_choice_that_is_shown_is_accepted(help_of, run):

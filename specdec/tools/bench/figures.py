@@ -24,6 +24,8 @@ class Run:
     comparable: bool = True  # It is true if the ids should be the baseline's.
     # In a batch, this holds the number of sequences that shared each round and its seconds.
     sharing: list[int] = field(default_factory=list)
+    # A server tells no rounds apart. It gives only the numbers of drafts made and kept.
+    drafts: tuple[int, int] | None = None
 
     @property
     def token_ids(self) -> list[int]:
@@ -41,11 +43,14 @@ class Run:
         later = self.steps[1:]
         return sum(len(s.token_ids) for s in later), sum(s.seconds.decode for s in later)
 
+    def first_token(self) -> Amount:
+        return self.prompt_tokens, self.steps[0].clock
+
     def prefill(self) -> Amount:
-        """Returns zeros for a peer that drafts, because its first pass also checks drafts."""
+        """Returns zeros where transformers drafts, because its first pass also checks drafts."""
         if self.peer is None:
             return self.prompt_tokens - 1, self.steps[0].seconds.prefill
-        return (self.prompt_tokens, self.steps[0].clock) if self.peer == "plain" else (0, 0)
+        return self.first_token() if self.peer == "plain" or self.drafts else (0, 0)
 
 
 def summarise(runs: Sequence[Run], baseline: Sequence[Run]) -> dict[str, Any]:
@@ -55,7 +60,9 @@ def summarise(runs: Sequence[Run], baseline: Sequence[Run]) -> dict[str, Any]:
     stats["decode_seconds"] = sum(run.all_rounds()[1] for run in runs)
     if runs[0].peer:
         stats |= {"prefill_seconds": None, "decode_seconds": None}
-    later = [step for run in runs for step in run.steps[1:]]
+    if runs[0].drafts:
+        stats |= _from_counts(runs, stats["new_tokens"])
+    later = [step for run in runs if not run.drafts for step in run.steps[1:]]
     waits = [step.seconds.decode / len(step.token_ids) for step in later for _ in step.token_ids]
     median, high = np.percentile(waits, [50, 95]).tolist() if waits else (None, None)
     same = [run.token_ids == other.token_ids for run, other in zip(runs, baseline, strict=True)]
@@ -86,6 +93,12 @@ def compare(runs: Sequence[Run], others: Sequence[Run]) -> dict[str, Any]:
     return figures
 
 
+def compare_reading(runs: Sequence[Run], others: Sequence[Run]) -> dict[str, Any]:
+    """Returns the speed-up up to the first token, which both engines time in the same way."""
+    paired = [(a.first_token(), b.first_token()) for a, b in zip(runs, others, strict=True)]
+    return dict(zip(("speedup", "speedup_interval"), speedup(paired), strict=True))
+
+
 def speedup(paired: Sequence[tuple[Amount, Amount]]) -> tuple[float | None, list[float] | None]:
     """Returns the ratio of the pooled rates, and its 95% interval by a paired bootstrap."""
     table = np.array([pair for pair in paired if pair[0][0] and pair[1][0]], float)
@@ -112,6 +125,20 @@ def parting(run: Run, baseline: Run) -> int | None:
         return None
     differing = (i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
     return next(differing, min(len(ours), len(theirs)))
+
+
+def _from_counts(runs: Sequence[Run], tokens: int) -> dict[str, Any]:
+    """Each pass gives its kept drafts and one more token, unless the text ends among them."""
+    drafted, accepted = map(sum, zip(*(run.drafts for run in runs if run.drafts), strict=True))
+    passes = max(tokens - accepted, len(runs))
+    return {
+        "drafted": drafted,
+        "accepted": accepted,
+        "acceptance_rate": accepted / drafted if drafted else 0.0,
+        "alpha": None,
+        "target_passes": passes,
+        "tokens_per_pass": tokens / passes,
+    }
 
 
 def _rate(runs: Sequence[Run], amount: Callable[[Run], Amount]) -> float | None:

@@ -1,4 +1,4 @@
-"""Decides what is measured: our methods at their gammas, and transformers' methods as peers."""
+"""Decides what is measured: our methods at their gammas, and other engines' as peers."""
 
 import contextlib
 import itertools
@@ -8,8 +8,9 @@ from typing import Literal, get_args
 from ...errors import SpecdecError, prefixed
 from ...methods import AUTO, BASELINE, Method, Propose
 from ...settings import Batching, LoadOptions, Settings
+from .llama_cpp.options import LlamaOptions
 
-PeerKind = Literal["plain", "assisted", "lookup"]
+PeerKind = Literal["plain", "assisted", "lookup", "llama.cpp"]
 PEERS = get_args(PeerKind)
 _USUAL = Method.of("chain", 3), Method.of("chain", 5), Method.of("tree"), Method.of("lookup")
 
@@ -24,6 +25,7 @@ class Lineup:
         memory_by_task: bool = False,
         batch_size: int | str = 1,
         drafter: Propose | None = None,
+        llama_cpp: LlamaOptions | None = None,
     ) -> None:
         """Checks the flags. Each of the first three may be repeated, or hold a list with commas."""
         named = [*_split(methods), *([drafter] if drafter else [])]
@@ -39,7 +41,13 @@ class Lineup:
             raise SpecdecError(
                 f"peers cannot hold {unknown[0]!r}. Use some of {', '.join(PEERS)}; or none alone."
             )
-        if self.batch_size > 1 and (memory_by_task or self._peers not in ([], ["none"])):
+        self.llama_cpp = llama_cpp
+        if "llama.cpp" in self._peers and not llama_cpp:
+            raise SpecdecError("llama.cpp needs the target as a GGUF file. Give one with --gguf.")
+        if llama_cpp and self._peers and "llama.cpp" not in self._peers:
+            raise SpecdecError("--gguf is for llama.cpp. Add llama.cpp to --peers.")
+        alone = memory_by_task or llama_cpp or self._peers not in ([], ["none"])
+        if self.batch_size > 1 and alone:
             raise SpecdecError(
                 "The peers, and memory by task, are measured a prompt at a time. "
                 "Leave them out, or leave out batch_size."
@@ -58,11 +66,13 @@ class Lineup:
         return lanes
 
     def peers_for(self, has_draft: bool) -> list[str]:
+        """Returns the ways in which transformers is to generate."""
         if self.batch_size > 1 or self._peers == ["none"]:
             return []
         if "assisted" in self._peers and not has_draft:
             raise SpecdecError("The assisted peer needs a draft model. Give one with --draft.")
-        return self._peers or [peer for peer in PEERS if has_draft or peer != "assisted"]
+        asked = self._peers or [peer for peer in PEERS if has_draft or peer != "assisted"]
+        return [peer for peer in asked if peer != "llama.cpp"]
 
 
 def _label(method: Method) -> str:

@@ -20,7 +20,7 @@ from ...events import Step
 
 @dataclass(frozen=True)
 class Peer:
-    kind: str  # It is one of lineup.PEERS.
+    kind: str  # It is "plain", "assisted" or "lookup".
     target: ReferenceModel
     assistant: ReferenceModel | None = None
     options: dict[str, Any] = field(default_factory=dict)  # They go into a GenerationConfig.

@@ -1,10 +1,11 @@
 """Groups the figures of the runs by prompt, by task and overall."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from math import inf
 from typing import Any
 
-from .figures import Run, compare, parting, summarise
+from .figures import Run, compare, compare_reading, parting, summarise
 from .trials import Trial
 
 
@@ -18,6 +19,7 @@ class Entry:
     peer: bool = False
     trials: list[Trial] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    llama_cpp: dict[str, Any] | None = None  # It says how llama.cpp's server ran.
     peaks: dict[str, int] = field(default_factory=dict)  # bytes, by task
 
 
@@ -63,7 +65,28 @@ def _group(
         for role, name in rivals
         if name in methods and name != subject
     ]
-    return {"methods": methods, "comparisons": comparisons}
+    served = [entry for entry in entries if entry.llama_cpp and entry.name in methods]
+    by_file = list(_against_llama_cpp(served, subject, paired))
+    return {"methods": methods, "comparisons": comparisons, "llama_cpp": by_file}
+
+
+def _against_llama_cpp(
+    served: Sequence[Entry], subject: str, paired: Callable[[str, str], tuple[list[Run], list[Run]]]
+) -> Iterator[dict[str, Any]]:
+    """Yields each file's rows. Its best is the way that leaves us the smallest speed-up."""
+
+    def row(role: str, ours: str, theirs: Entry, how: Any = compare) -> dict[str, Any]:
+        figures = how(*paired(ours, theirs.name))
+        return {"role": role, "method": ours, "against": theirs.name, **figures}
+
+    files: dict[str, list[Entry]] = {}
+    for entry in served:
+        files.setdefault((entry.llama_cpp or {})["label"], []).append(entry)
+    for ways in files.values():
+        yield min((row("best", subject, way) for way in ways), key=lambda r: r["speedup"] or inf)
+        for plain in (way for way in ways if way.method == "plain"):
+            yield row("plain", "baseline", plain)
+            yield row("reading", "baseline", plain, compare_reading)
 
 
 def _prompt(entries: Sequence[Entry], prompt: PromptRuns) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -22,6 +22,8 @@ from ..prompt_files import Task
 from . import lanes, provenance, trials
 from .figures import Run
 from .lineup import Lineup
+from .llama_cpp import trials as llama_trials
+from .llama_cpp.options import LlamaOptions
 from .peer_models import PeerModels
 from .peers import Peer
 from .results import Entry, PromptRuns, tabulate
@@ -46,6 +48,8 @@ def benchmark(
     placed = models.place(report)
     bench = _Bench(placed.set_up(report), tasks, settings, lineup, report)
     bench.get_ready()
+    if lineup.llama_cpp:  # This comes early, since it refuses a server that cannot run.
+        bench.add_llama_cpp(lineup.llama_cpp)
     bench.weigh_methods()  # This comes before the peers' weights are in the process.
     bench.add_peers(kinds, PeerModels(placed, lineup.peer_dtype, report))
     cut_short = None
@@ -93,7 +97,7 @@ class _Bench:
         self._weighed = {task: [request] for task, request in longest.items()}
         if self._batch:  # A full batch of the longest prompts belongs to no task.
             self._weighed = {"": [request for _, request in by_length[-self._places :]]}
-        self._peers: dict[str, Peer] = {}
+        self._peers: dict[str, Callable[[Request], Run]] = {}
         self._bandwidths: list[float] = []
         self._private_bytes, self._ready_seconds = 0, 0.0
 
@@ -112,6 +116,10 @@ class _Bench:
                 self._entries[name].peaks[task] = peak
                 self._private_bytes = max(self._private_bytes, private)
 
+    def add_llama_cpp(self, options: LlamaOptions) -> None:
+        for entry, peer in llama_trials.choose(options, self._requests[0], self._report):
+            self._entries[entry.name], self._peers[entry.name] = entry, peer.run
+
     def add_peers(self, kinds: Sequence[str], models: PeerModels) -> None:
         """`models` is not kept, so that the weights which no peer chose are freed."""
         device = self._pair.plan.device
@@ -122,7 +130,7 @@ class _Bench:
             if not peer:
                 entry.problems.append(f"Not run. {tried[-1].problem}")
                 continue
-            self._peers[name] = peer
+            self._peers[name] = partial(_run_of, peer)
             self._report(f"Measuring the memory of {name}", None)
             for task, (request,) in self._weighed.items():
                 with _noting(entry, "Memory not measured."):
@@ -167,12 +175,15 @@ class _Bench:
                 done = (index + turn / len(turns)) / count
                 self._report(f"Timing prompt {index + 1} of {count}", done)
                 if name := turns[(index + turn) % len(turns)]:
-                    peer, greedy = self._peers[name], self._settings.temperature == 0
                     with _noting(self._entries[name], f"Prompt {index + 1} failed."):
-                        runs[name] = Run(peer.run(request), len(request.prompt), peer.kind, greedy)
+                        runs[name] = self._peers[name](request)
                 else:
                     runs |= dict(lanes.interleave([request], self._methods))[0]
             yield index, runs
+
+
+def _run_of(peer: Peer, request: Request) -> Run:
+    return Run(peer.run(request), len(request.prompt), peer.kind, request.settings.temperature == 0)
 
 
 @contextlib.contextmanager

@@ -9,6 +9,11 @@ _LEGEND = (
     "hf is transformers. Its first round includes reading the prompt, so its tok/s and speed-up "
     "leave that round out; with prefill, everything counts. Intervals are 95%, over prompts."
 )
+_LLAMA_LEGEND = (
+    "llama.cpp is timed by its own server. Its tok/s and speed-up leave out the first token, and "
+    "our side of a speed-up leaves out the first round. Reading is the time to the first token. "
+    "Its text may part from ours, since it rounds differently."
+)
 _SHORT = {
     "max_matching_ngram_size": "n-gram",
     "num_assistant_tokens": "length",
@@ -31,7 +36,7 @@ def _number(value: float | None, digits: int, scale: float = 1) -> str:
 
 
 def _ratio(figures: Data, key: str) -> str:
-    if figures[key] is None:
+    if figures.get(key) is None:
         return "-"
     interval = figures[f"{key}_interval"]
     if interval is None or interval == [1, 1]:
@@ -94,13 +99,25 @@ def overall(result: Data) -> list[Table]:
         ]
         title = f"{comparisons[0]['method']} against the others"
         tables.append(Table(title, ["against", "speed-up", "with prefill"], rows))
+    if by_file := result["overall"]["llama_cpp"]:
+        rows = [
+            [
+                "reading" if row["role"] == "reading" else row["method"],
+                row["against"].removeprefix("llama.cpp ") + " (best)" * (row["role"] == "best"),
+                _ratio(row, "speedup"),
+                _ratio(row, "speedup_with_prefill"),
+            ]
+            for row in by_file
+        ]
+        headings = ["specdec", "llama.cpp", "speed-up", "with prefill"]
+        tables.append(Table("specdec against llama.cpp", headings, rows))
     return tables
 
 
 def trials(result: Data) -> list[Table]:
     rows = [
         [
-            f"{method['name']}: {_settings(trial)}",
+            f"{method['name']}: {trial['options'].get('flags') or _settings(trial)}",
             "-" if trial["problem"] else f"{trial['tokens']} in {trial['seconds']:.2f} s",
             "failed" if trial["problem"] else "chosen" * trial["chosen"],
         ]
@@ -128,7 +145,9 @@ def notes(result: Data) -> Iterator[str]:
         )
     for method in result["methods"]:
         yield from _about(method, result["prompts"])
-    if any(method["peer"] for method in result["methods"]):
+    if any(method["llama_cpp"] for method in result["methods"]):
+        yield _LLAMA_LEGEND
+    if any(method["peer"] and not method["llama_cpp"] for method in result["methods"]):
         yield _LEGEND
         if result["machine"]["gpu"]:
             yield "The peers ran without a static cache and torch.compile, which can help on a GPU."
@@ -147,6 +166,12 @@ def _about(method: Data, prompts: list[Data]) -> Iterator[str]:
     if name == "auto" and method["method"] != "auto":
         yield f"auto runs as {method['method']}, with gamma {method['gamma']}."
     yield from (f"{name}: {problem}" for problem in method["problems"])
+    if served := method["llama_cpp"]:
+        files = " and ".join(filter(None, [served["file"], served["draft"]]))
+        yield f"{name} runs {files} with --threads {served['threads']} {served['flags']}"
+        failed = (trial for trial in method["trials"] if trial["problem"])
+        yield from (f"{name} failed with {t['options']['flags']}. {t['problem']}" for t in failed)
+        return
     for trial in method["trials"]:
         if trial["chosen"]:
             yield f"{name} runs in {_settings(trial)}."

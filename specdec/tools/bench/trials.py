@@ -46,10 +46,10 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
 
 @dataclass
 class Trial:
-    dtype: str
+    dtype: str  # For llama.cpp, it is the file's label.
     options: dict[str, Any]
     tokens: int = 0  # A trial that ran out of time has fewer than the others.
-    seconds: float | None = None  # They include the prefill.
+    seconds: float | None = None  # They include the prefill, except for llama.cpp.
     problem: str | None = None
     chosen: bool = False
 

@@ -7,6 +7,10 @@ const drafting = names.filter((name) => name !== "baseline");
 
 const OURS = ["#059669", "#2563eb", "#7c3aed", "#0891b2", "#65a30d", "#db2777", "#1e3a8a", "#115e59"];
 const PEERS = { "hf plain": "#fbbf24", "hf assisted": "#ea580c", "hf lookup": "#92400e" };
+const LLAMA_CPP = ["#fca5a5", "#dc2626", "#7f1d1d", "#d6d3d1", "#78716c", "#292524"];
+result.methods
+  .filter((method) => method.llama_cpp)
+  .forEach(({ name }, index) => (PEERS[name] = LLAMA_CPP[index % LLAMA_CPP.length]));
 const GREY = "#94a3b8";
 const colour = (name) =>
   name === "baseline" ? GREY : (PEERS[name] ?? OURS[drafting.indexOf(name) % OURS.length]);
@@ -44,8 +48,9 @@ function lineAtOne(axis, across) {
 function byMethod(name, key, color, scale = 1) {
   const rows = Object.values(overall);
   const x = rows.map((row) => (row[key] === null ? null : row[key] * scale));
+  const y = names.map(asText);
   const marker = { color };
-  return { type: "bar", orientation: "h", name, x, y: names, marker, error_x: errorBars(rows, key) };
+  return { type: "bar", orientation: "h", name, x, y, marker, error_x: errorBars(rows, key) };
 }
 
 function byTask(name) {
@@ -53,14 +58,15 @@ function byTask(name) {
   const rows = Object.values(result.tasks).map((group) => group.methods[name]);
   const x = Object.keys(result.tasks).map(asText);
   const y = rows.map((row) => row?.[key]);
-  return { type: "bar", name, x, y, marker: { color: colour(name) }, error_y: errorBars(rows, key) };
+  const marker = { color: colour(name) };
+  return { type: "bar", name: asText(name), x, y, marker, error_y: errorBars(rows, key) };
 }
 
 function byPrompt(name, x, y) {
   const rows = result.prompts.filter((row) => name in row.methods);
   return {
     mode: "markers",
-    name,
+    name: asText(name),
     x: rows.map((row) => x(row.methods[name], row)),
     y: rows.map((row) => y(row.methods[name])),
     text: rows.map((row) => asText(row.task)),

@@ -1,0 +1,1 @@
+"""Times llama.cpp's own server as a peer."""
