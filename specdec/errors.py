@@ -13,6 +13,10 @@ class SpecdecError(Exception):
     """An input, a setting or a model was refused. The message says what to do."""
 
 
+class Unfit(ValueError):
+    """A validator refuses a setting's value. The message is worded to follow the setting's name."""
+
+
 def first_line(error: BaseException) -> str:
     """Returns the part of another library's error that is worth quoting in ours."""
     return (str(error).strip() or type(error).__name__).splitlines()[0]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 from . import template_kwargs
-from .errors import SpecdecError, unknown_setting
+from .errors import SpecdecError, Unfit, unknown_setting
 from .methods import METHODS, VERIFIERS, Method, Propose
 
 MAX_GAMMA = 16
@@ -62,7 +62,7 @@ class Checked(BaseModel):
             # A misspelt name is reported first, since it is why another name is missing.
             first = min(error.errors(), key=lambda problem: problem["loc"][0] in cls.model_fields)
         name, cause = str(first["loc"][0]), first.get("ctx", {}).get("error")
-        if isinstance(cause, template_kwargs.Unfit):
+        if isinstance(cause, Unfit):
             raise SpecdecError(f"{name} {cause}")
         if name not in cls.model_fields:
             raise SpecdecError(unknown_setting(name, cls.model_fields))

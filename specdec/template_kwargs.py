@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from .errors import first_line
+from .errors import Unfit, first_line
 from .files.strict_json import parse_json
 
 THINKING = "enable_thinking"
@@ -33,10 +33,6 @@ RESERVED = frozenset(
         "truncation",
     }
 )
-
-
-class Unfit(ValueError):
-    """A setting's value is refused. The message is worded to follow the setting's name."""
 
 
 def checked(given: Any) -> dict[str, Any]:

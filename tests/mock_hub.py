@@ -7,14 +7,18 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote
 
-_ROUTE = re.compile(r"/(?:api/models/)?mock/([\w-]+)(?:/(revision|tree|resolve)/\w+/?([^?]*))?")
+_ROUTE = re.compile(
+    r"/(?:api/models/)?mock/([\w-]+)(?:/(revision|tree|resolve)/([^/?]+)/?([^?]*))?"
+)
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        repo, kind, name = _ROUTE.match(self.path).groups()
-        files, is_weights = self.server.files, name == "model.safetensors"
+        repo, kind, revision, name = _ROUTE.match(self.path).groups()
+        commit, files = self._at(unquote(revision or "main"))
+        is_weights = name == "model.safetensors"
         self.server.asked.append(self.path)
         if repo == "unknown":
             self._send(401, b"{}", {"X-Error-Code": "RepoNotFound"})
@@ -26,6 +30,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(503, b"{}")
         elif repo == "portal":  # a guest network's login page
             self._send(200, b"<html>Welcome</html>")
+        elif not commit:
+            self._send(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
         elif kind == "tree":  # as on some mirrors
             self._send(404, b"{}")
         elif kind != "resolve":
@@ -33,15 +39,21 @@ class _Handler(BaseHTTPRequestHandler):
                 {"rfilename": path, "size": None if repo == "sizeless" else len(content)}
                 for path, content in files.items()
             ]
-            about = {"id": f"mock/{repo}", "sha": self.server.commit, "siblings": siblings}
+            about = {"id": f"mock/{repo}", "sha": commit, "siblings": siblings}
             self._send(200, json.dumps(about).encode())
         elif is_weights and repo == "lost" and self.command == "GET":
             self._send(404, b"{}")
         else:
-            headers = {"ETag": _digest(files[name]), "X-Repo-Commit": self.server.commit}
+            headers = {"ETag": _digest(files[name]), "X-Repo-Commit": commit}
             self._send(200, files[name], headers, stalls=is_weights and repo == "slow")
 
     do_HEAD = do_GET
+
+    def _at(self, revision):
+        """The commit and the files of a branch, or of the commit itself."""
+        branches = {"main": (self.server.commit, self.server.files), **self.server.branches}
+        by_commit = {commit: (commit, files) for commit, files in branches.values()}
+        return (branches | by_commit).get(revision, (None, None))
 
     def _send(self, status, body, headers=(), stalls=False):
         self.send_response(status)
@@ -66,10 +78,14 @@ def _digest(content):
     return hashlib.sha1(content).hexdigest()
 
 
+def files_in(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
 @contextlib.contextmanager
 def serving(folder):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        server.files, server.branches = files_in(folder), {}
         server.commit, server.asked = "a" * 40, []
         server.stalled, server.released = threading.Event(), threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"

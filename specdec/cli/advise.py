@@ -10,6 +10,7 @@ import typer
 from rich.console import Console
 
 from ..errors import SpecdecError
+from ..loading.naming import pinned
 from . import plot, terminal
 from .flags import AsJson, Flags, PromptFile, with_flags
 
@@ -26,6 +27,10 @@ def advise(
             metavar="MODEL,...",
             help="Candidates, as hub ids or folders. Left out: the pair's own, or suggestions.",
         ),
+    ] = None,
+    draft_revision: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="One candidate's revision. For several, use MODEL@NAME."),
     ] = None,
     prompts: PromptFile = None,
     seconds: Annotated[
@@ -49,6 +54,8 @@ def advise(
     with terminal.progress() as report:
         catalogue, name = flags.catalogue()
         models, settings = catalogue.get(name), flags.settings
+        if draft_revision is not None:
+            drafts = [_at_revision(drafts or [models.draft], draft_revision)]
         advice = advisor.advise(
             models, drafts, tasks, settings, report, seconds=seconds, catalogue=flags.pairs()
         )
@@ -67,6 +74,12 @@ def _names(values: Iterable[str]) -> list[str]:
     if not all(names):
         raise SpecdecError("A draft's name is empty. Give hub ids or folders, as in --draft A,B.")
     return names
+
+
+def _at_revision(drafts: Sequence[str | None], revision: str) -> str:
+    if len(drafts) > 1:
+        raise SpecdecError("--draft-revision is for one draft. Write each as MODEL@REVISION.")
+    return pinned(drafts[0], revision, "--draft-revision")
 
 
 def _show(advice: dict[str, Any]) -> None:

@@ -34,6 +34,8 @@ _MODEL_FLAGS = {
     "pair": ("NAME", "A pair of the pairs file. Left out: the first that suits this machine."),
     "target": ("MODEL", "A hub id or a folder, in place of a pair."),
     "draft": ("MODEL", "A hub id or a folder."),
+    "revision": ("NAME", "The target's branch, tag or commit on the Hub."),
+    "draft_revision": ("NAME", "The draft's branch, tag or commit on the Hub."),
     "tokenizer": ("MODEL", "A hub id or a folder, if not the target's."),
     "config": ("FILE", "Another pairs file."),
 }
@@ -111,13 +113,16 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _gather(command: str, given: dict[str, Any]) -> Flags:
-    from ..loading.pairs import Catalogue
+    from ..loading.pairs import REVISION_KEYS, Catalogue
 
     # An unset shell variable gives an empty value, which must not pass for the default.
     if empty := [name for name in (*_MODEL_FLAGS, "drafter") if given.get(name) == ""]:
-        raise SpecdecError(f"--{empty[0]} is empty. Give it a value, or leave it out.")
+        raise SpecdecError(f"{_spelt(empty[0])} is empty. Give it a value, or leave it out.")
     if "pair" in given and "target" in given:
         raise SpecdecError("Give either --pair or --target, not both.")
+    for model, key in REVISION_KEYS.items():
+        if key in given and not given.keys() & {model, "pair"}:
+            raise SpecdecError(f"{_spelt(key)} needs --{model} or --pair, to say whose it is.")
     if given.get("eos_token_id") == ["none"]:
         given["eos_token_id"] = []
     if "drafter" in given:
@@ -131,6 +136,10 @@ def _gather(command: str, given: dict[str, Any]) -> Flags:
     if name := given.pop("pair", None):
         file.get(name)
     return Flags(settings, name, config, file, given)
+
+
+def _spelt(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _drafter(command: str, path: Path) -> Propose:

@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 
-from ..errors import SpecdecError
+from ..errors import SpecdecError, prefixed
 from .checkpoint import Checkpoint
 from .model_files import ADAPTER_CONFIG, CONFIG, has_weights
+from .naming import pinned
 
 # These are tested to change only layers. Some others add tokens, or work in peft's wrapper.
 _KINDS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA", "LN_TUNING", "TRAINABLE_TOKENS")
@@ -47,12 +48,10 @@ def base_of(adapter: Checkpoint) -> str | None:
             f"{adapter.name} is an adapter that does not name its model. Set "
             "base_model_name_or_path in its adapter_config.json."
         )
-    if config.get("revision") not in (None, "main"):
-        raise SpecdecError(
-            f"{adapter.name} is an adapter for revision {config['revision']} of {base}, and only "
-            "main is fetched. Load both with peft, and give the PeftModel."
-        )
-    return base
+    if (revision := config.get("revision")) in (None, "main"):
+        return base
+    with prefixed(f"{adapter.name} is an adapter for revision {revision!s:.60} of {base:.200}."):
+        return pinned(base, revision)
 
 
 def passed_over(folder: Path) -> tuple[Path, dict[str, Any]]:

@@ -15,7 +15,7 @@ from ..errors import SpecdecError, first_line
 from ..events import Report
 from . import hub, model_files
 from .model_files import CONFIG, why_foreign
-from .naming import as_folder
+from .naming import as_folder, parts
 
 
 class Checkpoint:
@@ -80,7 +80,7 @@ class Checkpoint:
                 raise
             again = "save or copy it again"
             if not self.is_local:  # The cache would serve the same bytes for ever.
-                again = f"run `hf cache rm model/{self.name}` to download it again"
+                again = f"run `hf cache rm model/{parts(self.name)[0]}` to download it again"
             raise SpecdecError(
                 f"Could not read the {part} of {self.name}: {first_line(error).rstrip('.: ')}. "
                 f"If a file is damaged or incomplete, {again}."

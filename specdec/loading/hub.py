@@ -1,4 +1,7 @@
-"""Finds a model of the Hugging Face Hub in the cache, or downloads it if that copy is not whole."""
+"""Finds a model of the Hugging Face Hub in the cache, or downloads it if that copy is not whole.
+
+A `repo` is a hub id, and may end in a revision, as `revisions.py` writes it.
+"""
 
 import contextlib
 import errno
@@ -12,12 +15,13 @@ from huggingface_hub.errors import (
     HfHubHTTPError,
     HFValidationError,
     RepositoryNotFoundError,
+    RevisionNotFoundError,
 )
 
 from ..errors import NO_ROOM, SpecdecError, first_line
 from ..events import Report, quiet
 from ..redaction import hide_secrets
-from . import model_files, transfer
+from . import model_files, revisions, transfer
 
 Fetch = Callable[[str, Report], Path]
 
@@ -87,14 +91,21 @@ def _fetch(repo: str, patterns: list[str], report: Report) -> transfer.Fetched:
 
 def _cached(repo: str, files: list[str] = _CONFIGS) -> Path | None:
     """Returns the folder of the cached copy, if that has any of these files."""
+    repo, revision = revisions.split(repo)
     with contextlib.suppress(HFValidationError):  # `download` explains this error.
         for file in files:
-            if isinstance(cached := try_to_load_from_cache(repo, file), str):
+            if isinstance(cached := try_to_load_from_cache(repo, file, revision=revision), str):
                 return Path(cached).parent
     return None
 
 
 def _why_refused(repo: str, error: BaseException | None) -> str | None:
+    repo, revision = revisions.split(repo)
+    if isinstance(error, RevisionNotFoundError):
+        return (
+            f"{repo} has no revision {revision or 'main'}. Give one of the branches, tags or "
+            f"commits that https://huggingface.co/{repo} lists under Files."
+        )
     if isinstance(error, GatedRepoError):
         return (
             f"{repo} is gated: ask for access at https://huggingface.co/{repo}, then run "

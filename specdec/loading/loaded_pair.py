@@ -18,6 +18,7 @@ from ..drafters.vocabulary import Vocabulary, are_akin
 from ..errors import SpecdecError
 from ..events import Report, quiet
 from ..settings import LoadOptions
+from .naming import parts, tidy
 from .placement import PlannedModel, check_memory
 from .planning import plan_model, plan_pair
 from .source import Source, open_tokenizer
@@ -160,7 +161,9 @@ class LoadedPair:
 def _tokenizer(target: Source, given: Any, report: Report) -> Any:
     tokenizer = target.tokenizer() if given is None else given
     if isinstance(given, str | os.PathLike):
-        tokenizer = open_tokenizer(str(given), report)
+        # Naming the target again as the tokenizer must not mix two of its revisions.
+        is_targets = tidy(str(given)) == parts(target.name)[0]
+        tokenizer = open_tokenizer(target.name if is_targets else str(given), report)
     if tokenizer is not None and not hasattr(tokenizer, "backend_tokenizer"):
         raise SpecdecError(
             f"{type(tokenizer).__name__} cannot stream text. Give a transformers tokenizer that "

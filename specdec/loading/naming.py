@@ -3,10 +3,11 @@
 import os
 import re
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from ..errors import SpecdecError
-from . import model_files
+from . import model_files, revisions
 
 _QUOTES = "\"'`\u201c\u201d\u2018\u2019"  # Windows' "Copy as path" adds the first of these.
 _UNSEEN = "\ufeff\u200b\u202a\u202c"  # Windows' Properties dialog adds some of these.
@@ -30,7 +31,7 @@ def tidy(given: str) -> str:
     if as_folder(name):
         return name
     if address := _ON_HUB.match(name):
-        return _repo_of(name, unquote(address[1]))
+        return _with_checked_revision(_repo_of(name, address[1]))
     is_file = os.path.isfile(os.path.expanduser(name))
     # A hub id may end like a file, so only an unmistakable name is judged without one.
     if is_file or name.count("/") > 1 or "\\" in name or name.lower().endswith(".gguf"):
@@ -44,27 +45,55 @@ def tidy(given: str) -> str:
             f"{name:.200} is not an address on huggingface.co. Give a hub id, or download the "
             "model and give its folder."
         )
-    return name.rstrip("/") or name
+    return _with_checked_revision(name.rstrip("/") or name)
+
+
+def pinned(model: Any, revision: object, key: str = "revision") -> Any:
+    """Returns the name of a model at a revision, which replaces any that the name had."""
+    if revision is None:
+        return model
+    if model is None:
+        raise SpecdecError(
+            f"{key} is given, but there is no such model. Name one, or leave it out."
+        )
+    is_name = isinstance(model, str | os.PathLike)
+    if not is_name or as_folder(name := tidy(str(model))):
+        what = f"{model!s:.200} is a folder" if is_name else "This one is already loaded"
+        raise SpecdecError(f"{key} is only for a model on the Hub. {what}, so leave {key} out.")
+    repo, _ = revisions.split(name)
+    if revisions.split(name := revisions.joined(repo, revision))[0] != repo:
+        raise SpecdecError(f"{repo:.200} is not a hub id, so it has no {key}. Check the spelling.")
+    return name
+
+
+def parts(name: str) -> tuple[str, str | None]:
+    """Returns a tidy name without its revision, and that revision."""
+    return (name, None) if as_folder(name) else revisions.split(name)
+
+
+def _with_checked_revision(name: str) -> str:
+    return pinned(*revisions.split(name))
 
 
 def _repo_of(address: str, path: str) -> str:
-    parts = [part for part in path.split("/") if part]
-    parts = parts[1:] if parts[:1] == ["models"] else parts
-    if not parts or parts[0] in _NO_MODELS:
+    steps = [unquote(step) for step in path.split("/") if step]
+    steps = steps[1:] if steps[:1] == ["models"] else steps
+    if not steps or steps[0] in _NO_MODELS:
         raise SpecdecError(f"{address:.200} is not a model's page. Give one, or a hub id.")
-    _refuse_if_foreign(address, path)
-    length = 1 if len(parts) > 2 and parts[1] in _VIEWS else 2  # The oldest models have no owner.
-    repo, rest = "/".join(parts[:length]).removesuffix(".git"), parts[length:]
+    _refuse_if_foreign(address, unquote(path))
+    length = 1 if len(steps) > 2 and steps[1] in _VIEWS else 2  # The oldest models have no owner.
+    repo, rest = "/".join(steps[:length]).removesuffix(".git"), steps[length:]
     if "gguf:" in repo.lower():  # Ollama and llama.cpp name one of a repo's files in this way.
         raise SpecdecError(model_files.unread_format(f"{address:.200}", "GGUF"))
     if len(rest) > 1 and rest[0] in _VIEWS:
         view, revision, *inside = rest
-        if revision != "main" or inside[: None if view == "tree" else -1]:
+        if inside[: None if view == "tree" else -1]:
             raise SpecdecError(
-                f"{address:.200} is a revision or a subfolder, and only the top of a model's main "
-                f"branch is fetched. Get it with `hf download {repo:.200}`, which takes "
-                "--revision, and give its folder."
+                f"{address:.200} is a subfolder, and only the top of a model is fetched. Get it "
+                f"with `hf download {repo:.200}`, and give its folder."
             )
+        if revision != "main":
+            return revisions.joined(repo, revision)
     return repo
 
 

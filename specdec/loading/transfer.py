@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from ..errors import DOWNLOAD_THREAD
 from ..events import Report
+from . import revisions
 from .model_files import TOKENIZER_FILES
 
 _WAKE_SECONDS = 0.2  # On Windows, Ctrl-C does not end a wait.
@@ -33,7 +34,7 @@ class Fetched(NamedTuple):
 
 
 def fetch(repo: str, patterns: list[str], report: Report) -> Fetched:
-    """Gets the files that match, from the top of the main branch.
+    """Gets the files that match, from the top of the repo's revision, or else of main.
 
     The work is done in a thread that can be abandoned, since huggingface_hub may wait for ever
     for a listing, and after Ctrl-C it waits for the file in hand, which may be gigabytes.
@@ -72,8 +73,9 @@ def fetch(repo: str, patterns: list[str], report: Report) -> Fetched:
 
 
 def _copy(repo: str, patterns: list[str], tell: Callable[[float, float], None]) -> Fetched:
+    repo, revision = revisions.split(repo)
     try:
-        about = HfApi().model_info(repo, files_metadata=True)
+        about = HfApi().model_info(repo, revision=revision, files_metadata=True)
     except Exception as error:
         raise Unlisted from error
     sizes = {
@@ -105,8 +107,8 @@ def _copy(repo: str, patterns: list[str], tell: Callable[[float, float], None]) 
         tell(0, 0)
         folder = Path(hf_hub_download(repo, name, revision=about.sha, tqdm_class=Progress)).parent
         done += sizes[name]
-    if folder:
-        _point(folder.parents[1] / "refs" / "main", folder.name)
+    if folder and revision != folder.name:
+        _point(folder.parents[1] / "refs" / (revision or "main"), folder.name)
     return Fetched(folder, [file.rfilename for file in about.siblings or ()])
 
 
@@ -116,7 +118,7 @@ def _turn(name: str) -> tuple[bool, int]:
 
 
 def _point(ref: Path, commit: str) -> None:
-    """Records which commit a branch is at, which fetching files by their commit does not do."""
+    """Records which commit a name stands for, which fetching files by their commit does not do."""
     if not ref.exists() or ref.read_text("ascii") != commit:  # The cache may be read-only.
         ref.parent.mkdir(parents=True, exist_ok=True)
         ref.write_text(commit, "ascii")

@@ -33,8 +33,9 @@ def test_a_folder_may_come_in_quotes(target, tmp_path):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        (f"{PAGE}/tree/v2", f"a revision or a subfolder.*hf download {GPT2}"),
-        (f"{PAGE}/tree/main/onnx", "a revision or a subfolder"),
+        (f"{PAGE}/tree/main/onnx", f"is a subfolder.*hf download {GPT2}"),
+        (f"{GPT2}@", "'' is not a revision"),
+        (f"{GPT2}@..%2F..%2Fx", "is not a revision"),
         ("https://huggingface.co/datasets/a/b", "not a model's page"),
         ("https://example.invalid/a/b", "not an address on huggingface.co"),
         ("https://huggingface.co/a/b/resolve/main/b.Q4.gguf?download=true", "in GGUF format"),

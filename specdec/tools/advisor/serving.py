@@ -11,7 +11,7 @@ from ...backends.plan import OURS
 from ...drafters.lookup import LONGEST_KEY
 from ...engine.request import ends
 from ...loading.loaded_pair import LoadedPair
-from ...loading.naming import tidy
+from ...loading.naming import parts, tidy
 from ...loading.pairs import Pair
 from ...settings import Settings
 from ...template_kwargs import LISTS, for_template
@@ -66,14 +66,14 @@ def texts(setup: Setup, findings: Findings) -> dict[str, str]:
 
 def for_transformers(setup: Setup, rating: Rating, gamma: int) -> str:
     """Returns a Python script that runs as it is."""
-    models, draft = setup.models, _path(rating.draft)
+    models, draft = setup.models, _pretrained(rating.draft)
     loading = "device_map='auto'" + ("" if models.dtype == "auto" else f", dtype={models.dtype!r}")
     lines = list(_target_lines(setup, loading))
     if rating.draft == LOOKUP:
         arguments = [f"prompt_lookup_num_tokens={gamma}", f"max_matching_ngram_size={LONGEST_KEY}"]
     else:
         lines += [
-            f"draft = AutoModelForCausalLM.from_pretrained({draft!r}, {loading})",
+            f"draft = AutoModelForCausalLM.from_pretrained({draft}, {loading})",
             *_call(
                 "draft.generation_config = GenerationConfig",
                 num_assistant_tokens=gamma,
@@ -84,7 +84,7 @@ def for_transformers(setup: Setup, rating: Rating, gamma: int) -> str:
         ]
         arguments = ["assistant_model=draft"]
     if not rating.same_size:  # transformers tells different tokenizers by their sizes.
-        own = f"assistant_tokenizer=AutoTokenizer.from_pretrained({draft!r})"
+        own = f"assistant_tokenizer=AutoTokenizer.from_pretrained({draft})"
         arguments += ["tokenizer=tokenizer", own]
     if setup.templated:
         lines += [
@@ -110,7 +110,7 @@ def for_transformers(setup: Setup, rating: Rating, gamma: int) -> str:
 
 
 def _target_lines(setup: Setup, loading: str) -> Iterator[str]:
-    models, settings, target = setup.models, setup.settings, _path(setup.models.target)
+    models, settings, target = setup.models, setup.settings, _pretrained(setup.models.target)
     yield "from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig"
     if setup.quantize:
         yield "from transformers import BitsAndBytesConfig\n"
@@ -121,8 +121,8 @@ def _target_lines(setup: Setup, loading: str) -> Iterator[str]:
         bits = {f"load_in_{setup.quantize}": True} | (nf4 if setup.quantize == "4bit" else {})
         yield from _call("quantized = BitsAndBytesConfig", **bits)
         loading += ", quantization_config=quantized"
-    yield f"\ntokenizer = AutoTokenizer.from_pretrained({_path(models.tokenizer or target)!r})"
-    yield f"model = AutoModelForCausalLM.from_pretrained({target!r}, {loading})"
+    yield f"\ntokenizer = AutoTokenizer.from_pretrained({_pretrained(_tokenizer(models))})"
+    yield f"model = AutoModelForCausalLM.from_pretrained({target}, {loading})"
     yield "# A new config: that of the checkpoint may sample or penalise in other ways."
     yield from _call(
         "model.generation_config = GenerationConfig",
@@ -142,6 +142,8 @@ def for_vllm(setup: Setup, rating: Rating, gamma: int) -> str:
     """Returns a command for a POSIX shell. A draft model must have the target's vocabulary."""
     models, settings = setup.models, setup.settings
     config: dict[str, Any] = {"method": "draft_model", "model": _path(rating.draft)}
+    if revision := _revision(rating.draft):
+        config["revision"] = revision
     if rating.draft == LOOKUP:
         config = {"method": "ngram", "prompt_lookup_min": 1, "prompt_lookup_max": LONGEST_KEY}
     elif not _is_greedy(settings):  # vLLM drafts greedily by default, but the rated draft sampled.
@@ -149,7 +151,11 @@ def for_vllm(setup: Setup, rating: Rating, gamma: int) -> str:
     sampling = {name: value for name, value in _sampling(settings).items() if name != "min_p"}
     kwargs = {key: value for key, value in setup.template_kwargs.items() if key not in LISTS}
     flags = {
+        "--revision": _revision(models.target),
         "--tokenizer": models.tokenizer and _path(models.tokenizer),
+        # Left out, the tokenizer would be sought at the target's revision.
+        "--tokenizer-revision": models.tokenizer
+        and (_revision(_tokenizer(models)) or (_revision(models.target) and "main")),
         "--dtype": None if models.dtype == "auto" else models.dtype,
         # The default is the model's whole context, whose cache may not fit.
         "--max-model-len": setup.length,
@@ -196,7 +202,22 @@ def _sampling(settings: Settings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in [*names, "repetition_penalty"]}
 
 
+def _tokenizer(models: Pair) -> str:
+    is_targets = not models.tokenizer or tidy(models.tokenizer) == parts(tidy(models.target))[0]
+    return models.target if is_targets else str(models.tokenizer)
+
+
+def _pretrained(name: str) -> str:
+    """Returns the arguments by which `from_pretrained` finds a model."""
+    revision = _revision(name)
+    return repr(_path(name)) + (f", revision={revision!r}" if revision else "")
+
+
+def _revision(name: str) -> str | None:
+    return parts(tidy(name))[1]
+
+
 def _path(name: str) -> str:
     """Makes a folder absolute, since a quoted ~ is not expanded and a leading - starts a flag."""
-    path = os.path.expanduser(name := tidy(name))
+    path = os.path.expanduser(name := parts(tidy(name))[0])
     return os.path.abspath(path) if os.path.isdir(path) else name

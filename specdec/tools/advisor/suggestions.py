@@ -4,6 +4,7 @@ import contextlib
 
 from ...errors import SpecdecError
 from ...events import Report
+from ...loading.naming import parts
 from ...loading.pairs import Catalogue
 from ...loading.source import Source
 
@@ -18,8 +19,8 @@ def suggest(target: str, catalogue: Catalogue, report: Report) -> dict[str, str 
 
     Each name maps to None, or to the reason why that draft should only be named and not tried.
     """
-    pairs = catalogue.pairs.values()
-    own = [pair.draft for pair in pairs if pair.draft and pair.target == target]
+    pairs, (repo, _) = catalogue.pairs.values(), parts(target)
+    own = [pair.draft for pair in pairs if pair.draft and parts(pair.target)[0] == repo]
     others = [pair.draft for pair in pairs if pair.draft and pair.draft != target]
     large, downloads = Source(target, report, glance=True), 0
     found: dict[str, str | None] = {}
