@@ -80,7 +80,10 @@ class PlannedDrafter(ShapedDrafter):
         self._lookups: dict[int, Lookup] = {}
         self._drawn: dict[int, int] = {}
         share = min(budget.nodes, len(budget.costs.target_pass) // budget.places - 1)
-        depth, drafts = min(budget.depth, share), (budget.costs.budget + 1) // budget.places - 1
+        depth, drafts = (
+            min(budget.depth, share),
+            min(share, (budget.cheap + 1) // budget.places - 1),
+        )
         if budget.timed:
             depth, drafts = min(depth, drawer.deepest), min(drafts, drawer.most_drafts)
         usual = self._acceptance.chances()[: context.vocab_size if budget.method.branches else 1]

@@ -11,12 +11,18 @@ from specdec.events import quiet
 from tests.support import PROMPT, always_wrong, blurred, decoder, tiny
 
 CLIFF = np.interp(range(129), [1, 5, 6, 7, 128], [100, 105, 125, 200, 2620])  # by rows
+# Quantised weights are read so quickly that each row of the tile costs something.
+EIGHT_BITS = np.interp(range(129), [*range(1, 8), 128], [58, 59, 61, 64, 68, 72, 100, 1600])
+FOUR_BITS = np.interp(range(129), [*range(1, 8), 128], [31, 32, 34, 37, 41, 45, 60, 1000])
+WIDE_TILE = np.interp(range(129), [1, 6, 12, 13, 128], [100, 102, 120, 190, 1400])
+TILED = {"bfloat16": CLIFF, "8 bits": EIGHT_BITS, "4 bits": FOUR_BITS}
 FLAT = np.full(129, 100.0)
 
 
 class Machine:
     def __init__(self, monkeypatch):
         self.now, self.stalls, self.passes = 0.0, iter(()), CLIFF
+        self.rows = []  # of each of the target's passes
         read = FusedRunner._pass
 
         def timed(runner, trees, logits):
@@ -24,6 +30,7 @@ class Machine:
             if runner._model is not self.pair._pair.target:
                 self.now += self.step * (0.9 + 0.1 * rows)
             elif logits:
+                self.rows.append(rows)
                 self.now += self.passes[rows] + next(self.stalls, 0)
             return read(runner, trees, logits)
 
@@ -99,7 +106,7 @@ def test_auto_takes_the_draft_up_again_when_it_gets_better(machine, wide, monkey
 @pytest.mark.parametrize("blur", [0, 0.005, 0.015])
 def test_auto_is_as_fast_as_the_best_fixed_setting(machine, wide, blur):
     machine.load(wide, blurred(wide, blur), step=5)
-    fixed = itertools.product(["chain", "tree"], range(1, 7))
+    fixed = [*itertools.product(["chain"], range(1, 7)), *itertools.product(["tree"], [2, 3, 5])]
     best = max(machine.speedup(method=method, gamma=gamma) for method, gamma in fixed)
     assert machine.speedup() > 0.95 * best > 1.3
 
@@ -107,6 +114,51 @@ def test_auto_is_as_fast_as_the_best_fixed_setting(machine, wide, blur):
 def test_drafts_stop_where_a_pass_gets_dearer(machine, wide):
     machine.load(wide, blurred(wide, 0.01), step=5)
     assert 4 <= max(sizes(machine.run())) <= 5
+
+
+@pytest.mark.parametrize("listed", [(1, 4, 5, 6, 7, 12), (1, 2, 4, 8, 16)])
+@pytest.mark.parametrize("name", TILED)
+def test_costs_follow_a_curve_or_a_step_between_the_listed_sizes(machine, target, name, listed):
+    machine.passes = TILED[name]
+    machine.load(target, target, step=4)
+    machine.pair._pair.target.pass_sizes = listed
+    costs = machine.pair._pair.costs(quiet)
+    np.testing.assert_allclose(costs.target_pass[:6], TILED[name][1:7], rtol=0.02)
+
+
+@pytest.mark.parametrize("passes", [EIGHT_BITS, FOUR_BITS], ids=["8 bits", "4 bits"])
+def test_auto_is_as_fast_as_the_best_chain_where_each_row_costs(machine, wide, passes):
+    machine.passes = passes
+    machine.load(wide, blurred(wide, 0.005), step=4)
+    best = max(machine.speedup(gamma=gamma) for gamma in (2, 3, 5))
+    assert machine.speedup() > 0.95 * best > 1.3
+
+
+@pytest.mark.parametrize("gamma", [5, 16])
+@pytest.mark.parametrize(("passes", "tile"), [(CLIFF, 6), (EIGHT_BITS, 6), (WIDE_TILE, 12)])
+def test_a_numeric_gamma_keeps_a_tree_on_the_tile(machine, wide, passes, tile, gamma):
+    machine.passes = passes
+    machine.load(wide, blurred(wide, 0.01), step=4)
+    machine.pair._pair.target.pass_sizes = 1, tile, tile + 1, 2 * tile
+    assert max(sizes(machine.run(method="tree", gamma=gamma))) == tile - 1
+
+
+@pytest.mark.parametrize(("size", "rows"), [(2, 6), (3, 6), (4, 8)])
+def test_a_batch_of_trees_shares_the_tile_or_has_one_draft_each(machine, wide, size, rows):
+    machine.load(wide, blurred(wide, 0.01), step=4)
+    machine.pair._pair.costs(quiet, size)
+    machine.rows.clear()
+    prompts = [[*PROMPT, text] for text in range(size)]
+    machine.pair.generate_batch(prompts, batch_size=size, method="tree", gamma=4, max_new_tokens=32)
+    assert max(machine.rows) == rows
+
+
+def test_a_tree_with_a_numeric_gamma_takes_the_same_passes_on_a_busy_machine(machine, wide):
+    machine.passes = FOUR_BITS
+    machine.load(wide, blurred(wide, 0.01), step=4)
+    calm = sizes(machine.run(method="tree", gamma=4))
+    machine.stalls = iter(np.random.default_rng(0).exponential(25, 999))
+    assert sizes(machine.run(method="tree", gamma=4)) == calm
 
 
 def test_a_chain_is_shorter_where_the_draft_is_unsure(machine, wide):

@@ -7,6 +7,7 @@ import pytest
 
 from specdec import SpecdecError
 from specdec.backends.reference.runner import UNWINDOWED, WINDOWED
+from specdec.drafters.planner.costs import Costs
 from tests.support import (
     FUSED,
     OTHERS,
@@ -70,14 +71,19 @@ def test_sampling_gives_the_baselines_ids(runner, sampling):
         assert 0 < result.stats.alpha < 1, "Some drafts must be accepted, and some rejected."
 
 
+def with_free_rows(pair):
+    """A tree's size follows the costs, which for a tiny model are mostly noise."""
+    pair._pair.assume_costs(Costs.flat(6))
+    return pair
+
+
 @pytest.mark.parametrize(
     ("name", "runner"), [*itertools.product(FUSED, RUNNERS), ("gpt2", "reference")]
 )
 def test_a_tree_keeps_second_choices_on_each_architecture(name, runner):
     model = tiny(name)
-    result = decoder(model, blurred(model, 0.05), runner=runner).generate(
-        PROMPT, method="tree", gamma=3, max_new_tokens=40
-    )
+    pair = with_free_rows(decoder(model, blurred(model, 0.05), runner=runner))
+    result = pair.generate(PROMPT, method="tree", gamma=3, max_new_tokens=40)
     assert result.token_ids == plain(model, PROMPT, 40)
     assert any(
         node.verdict == "accepted" and node.parent in [other.parent for other in step.nodes[:index]]
@@ -119,7 +125,8 @@ def test_attention_of_an_unknown_form_gets_no_tree(monkeypatch, kind, changes):
 
 
 def test_a_tree_keeps_its_second_choices_when_sampling_cuts_them_off(target):
-    pair, settings = decoder(target, blurred(target, 0.05)), {"method": "tree", "gamma": 2}
+    pair = with_free_rows(decoder(target, blurred(target, 0.05)))
+    settings = {"method": "tree", "gamma": 2}
     result = pair.generate(PROMPT, temperature=1, top_k=1, max_new_tokens=60, **settings)
     chain = pair.generate(PROMPT, gamma=2, max_new_tokens=60)
     assert result.stats.target_passes < chain.stats.target_passes
@@ -139,7 +146,8 @@ def test_a_tree_at_the_end_of_either_context(positions):
 
 
 def test_a_tree_of_a_models_own_drafts_grows_to_its_greatest_depth(target):
-    result = decoder(target, target).generate(PROMPT, method="tree", gamma=4, max_new_tokens=60)
+    pair = with_free_rows(decoder(target, target))
+    result = pair.generate(PROMPT, method="tree", gamma=4, max_new_tokens=60)
     assert result.stats.alpha == 1
     assert [len(step.token_ids) for step in result.steps[-5:-1]] == [5] * 4
 

@@ -1,5 +1,6 @@
 """What a draft step and a pass of the target cost on this machine."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ _WIDEST = 128  # No pass of more rows is ever timed.
 _SWEEPS = 3
 _TOO_DEAR = 3.0  # Once a size costs this many plain passes, larger ones are timed only once.
 _NEARLY_FREE = 1.25  # A pass is nearly free if it costs at most this times one with one draft.
+_EVEN = 1.08  # Between two sizes whose costs differ by less than this, no other is timed.
 _BY_THE_ROW = 1.6  # Once doubling the rows multiplies the cost by this, each row is paid in full.
 _CAUGHT_UP = 16  # The draft is timed on this many tokens, as when it catches up.
 _TIMING = "Timing this machine, to size the drafts"
@@ -47,7 +49,12 @@ class Costs:
                 # The first sweep goes to the end, since its times may include warming up.
                 if sweep and index > 1 and seconds[index] > _TOO_DEAR * seconds[0]:
                     break
-        rising = np.minimum.accumulate(seconds[::-1])[::-1]
+        timed = dict(zip(sizes, seconds.tolist(), strict=True))
+        while rows := _in_doubt(timed):
+            report(_TIMING, 1.0)
+            timed[rows] = least_time(runner, Tree.chain([0] * rows))
+        sizes = sorted(timed)
+        rising = np.minimum.accumulate([timed[rows] for rows in reversed(sizes)])[::-1]
         passes = tuple(np.interp(range(1, sizes[-1] + 1), sizes, rising).tolist())
         return cls(passes).with_draft(draft)
 
@@ -87,11 +94,25 @@ class Costs:
         further = (timed[-1] * size / len(timed) for size in range(len(timed) + 1, rows + 1))
         return replace(self, target_pass=(*timed, *further))
 
+    def with_free(self, drafts: int) -> "Costs":
+        """Makes the draft model's steps free, and this many drafts in a pass."""
+        least = self.target_pass[: drafts + 1][-1]
+        return Costs(tuple(max(least, seconds) for seconds in self.target_pass), 0.0)
+
     @property
     def budget(self) -> int:
         """The most drafts that a pass checks for little more than the price of one."""
         limit = _NEARLY_FREE * self.target_pass[:2][-1]
         return sum(seconds <= limit for seconds in self.target_pass) - 1
+
+
+def _in_doubt(timed: dict[int, float]) -> int | None:
+    """Returns an untimed size at which cheap passes get dearer, perhaps along a curve or a step."""
+    for low, high in itertools.pairwise(sorted(timed)):
+        is_cheap = timed[low] <= _NEARLY_FREE * timed[1]
+        if high > low + 1 and is_cheap and timed[high] > _EVEN * timed[low]:
+            return (low + high) // 2
+    return None
 
 
 def least_time(runner: Runner, tree: Tree, times: int = _SWEEPS) -> float:

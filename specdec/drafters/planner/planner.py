@@ -29,6 +29,7 @@ _TRIAL_SHARE = 0.008  # This share of all time is credited too.
 _CATCH_UP_SHARE = 0.025  # Up to this share is added for catching up on the tokens that it missed.
 _GOOD_GUESS = 0.8  # A good draft model's first guess is kept this often.
 _BATCH_MARKUP = 1.15  # Prices are higher in a batch, where a sequence gains less by getting ahead.
+_SMALLEST_TREE = 2  # It takes this many drafts to branch.
 _USEFUL_ROUNDS = 0.25  # Catching up is repaid over this many rounds for each token that remains.
 
 
@@ -41,19 +42,27 @@ class DraftBudget:
     depth: int  # of the deepest draft
     nodes: int  # the most drafts of one sequence
     places: int  # the most sequences in a pass
+    cheap: int  # A pass of one sequence has room for this many drafts at almost no cost.
 
     @classmethod
     def of(cls, method: Method, costs: Costs | None, places: int = 1) -> "DraftBudget":
-        if (gamma := method.gamma) == "auto":
-            assert costs is not None
-            nodes = min(len(costs.target_pass) - 1, MOST_NODES)
-            return cls(method, costs, MAX_GAMMA, nodes, places)
-        nodes = max(gamma + 1, min(costs.budget // places, MOST_NODES)) if costs else gamma
-        return cls(method, Costs.flat(places * (nodes + 1)), gamma, nodes, places)
+        """A numeric gamma sets a chain's length, but only limits a tree's depth.
+
+        Such a tree gets the cheap rows of a pass, and buys further ones only where they pay.
+        """
+        gamma = method.gamma
+        if costs is None:
+            assert gamma != "auto"
+            return cls(method, Costs.flat(places * (gamma + 1)), gamma, gamma, places, gamma)
+        nodes = min(len(costs.target_pass) - 1, MOST_NODES)
+        if gamma == "auto":
+            return cls(method, costs, MAX_GAMMA, nodes, places, costs.budget)
+        cheap = max(_SMALLEST_TREE, costs.budget)
+        return cls(method, costs.with_free(cheap), gamma, nodes, places, cheap)
 
     @property
     def timed(self) -> bool:
-        """Whether the costs are real seconds, which the planner corrects as the rounds go."""
+        """Whether the planner corrects the costs by the clock, so that two runs may differ."""
         return self.method.gamma == "auto"
 
 
@@ -84,7 +93,7 @@ class Planner:
     def start(self, sequences: Mapping[int, TokenSequence]) -> None:
         """Learns from the last round, and sets this one's prices."""
         last = [sequence.last_round for sequence in self._round.sequences if sequence.last_round]
-        if last and self._budget.timed:
+        if last:
             self._observe(last)
         self._round = _Round(list(sequences.values()))
         passes = self._passes[len(sequences) - 1 :]
@@ -152,7 +161,8 @@ class Planner:
         self._tokens = _MEMORY * self._tokens + (1 - _MEMORY) * tokens
         self._plain_passes = _MEMORY * self._plain_passes + (1 - _MEMORY) * spent / plain
         self._fund_trials(last, spent, tokens)
-        self._correct_costs(last[0].seconds, size)
+        if self._budget.timed:
+            self._correct_costs(last[0].seconds, size)
 
     def _fund_trials(self, last: Sequence[Step], spent: float, tokens: float) -> None:
         plain, drafting = self._passes[len(last) - 1], self._round.drafting
