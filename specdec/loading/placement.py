@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..backends import devices
 from ..backends.model import Model
 from ..backends.plan import ModelPlan
+from ..backends.reference import linear_layers
 from ..errors import SpecdecError
 from ..events import Report
 from .source import Source
@@ -26,7 +27,8 @@ class PlannedModel(NamedTuple):
         if source.module is not None:
             return 0
         if not plan.quantization:
-            return int(source.parameters * _BYTES[plan.dtype] * _HEADROOM)
+            spared = linear_layers.bytes_spared(source, plan)
+            return int((source.parameters * _BYTES[plan.dtype] - spared) * _HEADROOM)
         # The embeddings and the output layer are kept finer. Parts of a bit are for the scales.
         has_4_bits = plan.quantization.bits == 4
         if plan.has_our_rounding:
@@ -51,7 +53,8 @@ class PlannedModel(NamedTuple):
 def check_memory(models: Sequence[PlannedModel]) -> None:
     if lack := shortage(models):
         names, target = " with ".join(model.plan.name for model in models), models[0].plan
-        halve = ", set dtype to bfloat16" if target.precision == "float32" else ""
+        is_wide = (target.linear_dtype or target.precision) == "float32"
+        halve = ", set dtype to bfloat16" if is_wide else ""
         round_off = ", set quantize to 4bit" if models[0].could_shrink else ""
         raise SpecdecError(
             f"{names} {lack}. Pick a smaller pair{halve}{round_off} or close other programs. "

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..backends import devices
 from ..backends.plan import BITSANDBYTES, INT8, ModelPlan, Quantization
+from ..backends.reference import linear_layers
 from ..backends.reference.runner import input_device
 from ..errors import SpecdecError
 from ..events import Report, quiet
@@ -82,7 +83,7 @@ def plan_model(
         )
     if plan.quantization in BITSANDBYTES.values():
         plan = _with_bitsandbytes(source, plan)
-    return PlannedModel(source, plan)
+    return PlannedModel(source, plan if plan.fused else linear_layers.planned(source, plan))
 
 
 def _over_gpus(models: list[PlannedModel], options: LoadOptions) -> list[PlannedModel]:
@@ -107,7 +108,7 @@ def _without_a_gpu(on_cpu: list[PlannedModel], options: LoadOptions) -> list[Pla
         if apple.has_won([model.plan.name for model in on_cpu], options):
             return on_mps()
         if not on_cpu[0].plan.fused:
-            # On the CPU the model is widened to float32, so it may fit only the GPU.
+            # On the CPU the model may be widened to float32, so it may fit only the GPU.
             if placement.shortage(on_cpu) and not placement.shortage(on_mps()):
                 return on_mps()
             notes += (_MPS_LEFT_OUT,)

@@ -13,6 +13,7 @@ from ..model import Model, Weights
 from ..plan import ModelPlan
 from ..protocol import Backend
 from . import loader
+from .runner import ReferenceModel
 
 
 class ReferenceBackend(Backend):
@@ -42,6 +43,10 @@ class ReferenceBackend(Backend):
 
     def load(self, weights: Weights, plan: ModelPlan, report: Report) -> Model:
         return loader.load(weights, plan)
+
+    def warm_up(self, model: Model, plan: ModelPlan, report: Report) -> tuple[Model, ModelPlan]:
+        assert isinstance(model, ReferenceModel)
+        return super().warm_up(model, replace(plan, linear_dtype=model.linear_dtype), report)
 
 
 BACKEND = ReferenceBackend()

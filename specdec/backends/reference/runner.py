@@ -4,7 +4,7 @@ import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,19 +81,31 @@ class ReferenceModel:
     pass_sizes: Sequence[int] = (1, 2, 4, 8, 16)
     draws_shapes = False
 
-    def __init__(self, module: Any) -> None:
-        self.module = module
+    def __init__(self, module: Any, linear_dtype: str | None = None) -> None:
+        """With a `linear_dtype`, our CPU kernel reads the large weights, which are kept in it."""
+        self.module, self.linear_dtype = module, linear_dtype
         self.name = f"{type(module).__name__} ({module.config.model_type})"
         self.device = input_device(module)
         self.config = module.config.get_text_config()
         self.vocab_size: int = self.config.vocab_size
         self.context = context_length(self.config)
-        self.weight_bytes = self.memory_bytes = int(module.get_memory_footprint())
+        kept = (*module.parameters(), *module.buffers())
+        self.weight_bytes = self.memory_bytes = sum(getattr(t, "stored", t).nbytes for t in kept)
         self.takes_trees = self.shares_passes = _takes_trees(module.config)
         self.cache_argument = cache_argument(module)
         self.last_logits_only = {"logits_to_keep": 1} if _takes(module, "logits_to_keep") else {}
         self._takes_positions = _takes(module, "position_ids")
         self._probed = False
+        self._diverted: Callable[[], contextlib.AbstractContextManager[Any]] = (
+            contextlib.nullcontext
+        )
+        if linear_dtype:
+            from . import products  # It needs Numba.
+
+            self.pass_sizes = products.PASS_SIZES
+            # Narrow weights go to the kernel by themselves, and diverting slows every operation.
+            if getattr(torch, linear_dtype) is module.dtype:
+                self._diverted = products.Diverted
 
     def cache_bytes(self, capacity: int) -> int:
         return capacity * self._bytes_a_token if capacity else 0  # A capacity of 0 runs no pass.
@@ -151,7 +163,8 @@ class ReferenceModel:
     def _forward(self, cache: Any, tokens: Sequence[int], **extra: Any) -> np.ndarray:
         ids = torch.tensor([tokens], device=self.device)
         extra[self.cache_argument] = cache
-        output = self.module(input_ids=ids, use_cache=True, return_dict=True, **extra)
+        with self._diverted():
+            output = self.module(input_ids=ids, use_cache=True, return_dict=True, **extra)
         logits = output.logits[0].float().cpu().numpy()  # This waits for the device to finish.
         if (unscored := self.vocab_size - logits.shape[1]) > 0:  # Some ids are only ever read.
             return np.pad(logits, ((0, 0), (0, unscored)), constant_values=-np.inf)

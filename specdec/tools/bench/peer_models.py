@@ -57,9 +57,11 @@ class PeerModels:
         return ReferenceModel(draft.module)
 
     def _model(self, ours: Model | None, plan: ModelPlan, dtype: str) -> ReferenceModel:
-        if isinstance(ours, ReferenceModel) and plan.dtype == dtype:
+        is_stock = plan.linear_dtype in (None, plan.dtype)  # Narrow weights would call our kernel.
+        if isinstance(ours, ReferenceModel) and plan.dtype == dtype and is_stock:
             return ours
-        plan = replace(plan, fused=False, dtype=dtype, quantization=_for_transformers(plan))
+        rounding = _for_transformers(plan)
+        plan = replace(plan, fused=False, dtype=dtype, quantization=rounding, linear_dtype=None)
         planned = PlannedModel(Source(plan.name, self._report), plan)
         if shortage([planned]):
             size = planned.needs_bytes / 1e9

@@ -1,0 +1,163 @@
+"""Adds the vector primitives of `in_place.py`, whose weights lie as torch keeps them.
+
+A pointer's type gives the weights' format: a float32, a uint16 for bfloat16, an int16 for float16.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .instructions import FLOATS, I32, I64, INTS, call, read, write
+from .isa import ISA, LANES
+
+HEIGHT = 12 if LANES == 16 or ISA.neon else 6  # Two sums for each of these rows fit the registers.
+GROUP = 8  # Inputs are fetched once for this many outputs.
+STEP = min(32, 4 * LANES)  # A turn of the inner loop takes this many inputs.
+DEPTH = 8  # With transposed weights, a sum is fetched once for this many inputs.
+_FLOAT = ir.FloatType()
+
+
+def _at(b: Any, pointer: Any, count: Any, size: int = 1) -> Any:
+    return b.gep(pointer, [b.mul(count, I64(size))])
+
+
+def _pick(b: Any, vector: Any, lanes: range) -> Any:
+    return b.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))([*lanes]))
+
+
+def _multiply_add(b: Any, *vectors: Any) -> Any:
+    return call(b, f"llvm.fmuladd.v{LANES}f32", FLOATS, *vectors)
+
+
+def _fetch_early(b: Any, pointer: Any, size: int) -> None:
+    for offset in range(0, size, 64):
+        line = b.gep(b.bitcast(pointer, cgutils.voidptr_t), [I64(offset)])
+        call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
+
+def _widened(b: Any, w: Any, index: int, dtype: Any) -> Any:
+    if dtype == types.int16:
+        return b.fpext(read(b, w, index, ir.VectorType(ir.HalfType(), LANES)), FLOATS)
+    if dtype == types.uint16:
+        bits = b.zext(read(b, w, index, ir.VectorType(ir.IntType(16), LANES)), INTS)
+        return b.bitcast(b.shl(bits, INTS([16] * LANES)), FLOATS)
+    return read(b, w, index, FLOATS)
+
+
+def _as_staged(b: Any, w: Any, index: int, dtype: Any) -> Any:
+    """bfloat16 widens in one instruction if the even weights come first, and then the odd ones."""
+    if dtype != types.uint16:
+        return _widened(b, w, index, dtype)
+    bits = read(b, w, index // 2, INTS)
+    part = b.and_(bits, INTS([-65536] * LANES)) if index % 2 else b.shl(bits, INTS([16] * LANES))
+    return b.bitcast(part, FLOATS)
+
+
+@intrinsic
+def pointer_to(_: Any, number: Any, kind: Any) -> Any:
+    """Turns an address into a pointer to a NumPy type."""
+    pointer = types.CPointer(kind.instance_type)
+    return pointer(number, kind), lambda c, b, _s, a: b.inttoptr(a[0], c.get_value_type(pointer))
+
+
+@intrinsic
+def room_for_sums(_: Any) -> Any:
+    """Returns [HEIGHT, GROUP] vectors on the stack."""
+
+    def build(_context: Any, b: Any, _signature: Any, _args: Any) -> Any:
+        return b.bitcast(cgutils.alloca_once(b, FLOATS, HEIGHT * GROUP), _FLOAT.as_pointer())
+
+    return types.CPointer(types.float32)(), build
+
+
+@intrinsic
+def stage_step(_: Any, x: Any, w: Any, out: Any) -> Any:
+    """Copies STEP inputs, in the order in which weights like `w` are widened."""
+
+    def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
+        for index in range(STEP // LANES // 2):
+            both = read(b, args[0], index, ir.VectorType(_FLOAT, 2 * LANES))
+            for half in (0, 1):
+                own = range(half * LANES, (half + 1) * LANES)
+                lanes = range(half, 2 * LANES, 2) if w.dtype == types.uint16 else own
+                write(b, _pick(b, both, lanes), args[2], I64((2 * index + half) * LANES))
+
+    return types.void(x, w, out), build
+
+
+@intrinsic
+def add_products(
+    _: Any, sums: Any, height: Any, w: Any, stride: Any, x: Any, steps: Any, ahead: Any
+) -> Any:
+    """Adds the products of w, [GROUP, stride], and x, [steps, height, STEP], lane by lane.
+
+    It prefetches the weights that lie `ahead` of those that it reads.
+    """
+    dtype = w.dtype
+
+    def tiles(b: Any, rows: int, sums: Any, w: Any, stride: Any, x: Any, steps: Any, ahead: Any):  # type: ignore[no-untyped-def]
+        width = 4 if 2 * rows <= HEIGHT else 2
+        cells = [(row, column) for row in range(rows) for column in range(width)]
+        held = {cell: cgutils.alloca_once(b, FLOATS) for cell in cells}  # These become registers.
+        with cgutils.for_range(b, I64(GROUP // width)) as tile:
+            kept = _at(b, sums, tile.index, width * LANES)
+            first = _at(b, w, b.mul(tile.index, stride), width)
+            for row, column in cells:
+                b.store(read(b, kept, row * GROUP + column, FLOATS), held[row, column])
+            with cgutils.for_range(b, steps) as step:
+                inputs = _at(b, x, step.index, rows * STEP)
+                lines = [_at(b, _at(b, first, stride, i), step.index, STEP) for i in range(width)]
+                for line in lines:
+                    _fetch_early(b, _at(b, line, ahead), STEP * dtype.bitwidth // 8)
+                for index in range(STEP // LANES):
+                    weights = [_as_staged(b, line, index, dtype) for line in lines]
+                    for row, column in cells:
+                        values = read(b, inputs, row * STEP // LANES + index, FLOATS)
+                        total = held[row, column]
+                        b.store(_multiply_add(b, weights[column], values, b.load(total)), total)
+            for row, column in cells:
+                write(b, b.load(held[row, column]), kept, I64((row * GROUP + column) * LANES))
+
+    def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
+        for rows in range(1, HEIGHT + 1):
+            with b.if_then(b.icmp_signed("==", args[1], I64(rows))):
+                tiles(b, rows, args[0], *args[2:])
+
+    return types.void(sums, types.intp, w, types.intp, x, types.intp, types.intp), build
+
+
+@intrinsic
+def add_lanes(_: Any, sums: Any, y: Any) -> Any:
+    """Writes the totals of GROUP vectors, each summed as the same binary tree."""
+
+    def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
+        parts = read(b, args[0], 0, ir.VectorType(_FLOAT, GROUP * LANES))
+        while (count := parts.type.count) > GROUP:
+            parts = b.fadd(*(_pick(b, parts, range(odd, count, 2)) for odd in (0, 1)))
+        write(b, parts, args[1], I64(0))
+
+    return types.void(sums, y), build
+
+
+@intrinsic
+def add_columns(_: Any, y: Any, rows: Any, w: Any, outputs: Any, x: Any, inputs: Any) -> Any:
+    """Adds x, [rows, DEPTH], times w, [DEPTH, LANES], to y. Each is part of a wider matrix."""
+    dtype = w.dtype
+
+    def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
+        y, rows, w, outputs, x, inputs = args
+        weights = [_widened(b, _at(b, w, outputs, k), 0, dtype) for k in range(DEPTH)]
+        for k in range(DEPTH, 2 * DEPTH):
+            _fetch_early(b, _at(b, w, outputs, k), 1)
+        with cgutils.for_range(b, rows) as row:
+            out, values = _at(b, y, b.mul(row.index, outputs)), _at(b, x, b.mul(row.index, inputs))
+            total = read(b, out, 0, FLOATS)
+            for k in range(DEPTH):
+                one = read(b, values, k, ir.VectorType(_FLOAT, 1))
+                total = _multiply_add(b, weights[k], b.shuffle_vector(one, one, INTS(None)), total)
+            write(b, total, out, I64(0))
+
+    return types.void(y, types.intp, w, types.intp, x, types.intp), build

@@ -1,0 +1,109 @@
+"""Keeps a float32 model's large weights in the 16 bits in which they were stored.
+
+Widening loses nothing, so the model computes what it would have, from half of the bytes.
+"""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.utils._pytree import tree_map_only
+
+from ..model import Weights
+from .linear_layers import is_matrix, matrices, suits
+from .products import Linear, linear_of, product
+
+_LINE = 64  # bytes in a cache line
+_VIEWS = {Tensor.T.__get__, Tensor.t, Tensor.transpose, Tensor.__getitem__}  # type: ignore[attr-defined]
+
+
+class Narrow(Tensor):
+    """To a model it is a float32 tensor that cannot be written to.
+
+    Products and look-ups read the `stored` values. Any other operation gets a widened copy.
+    """
+
+    stored: Tensor
+
+    def __new__(cls, stored: Tensor) -> "Narrow":
+        self = Tensor._make_wrapper_subclass(
+            cls, stored.shape, stored.stride(), dtype=torch.float32, device=stored.device
+        )
+        self.stored = stored
+        return self
+
+    @functools.cached_property
+    def linear(self) -> Linear | None:
+        return linear_of(self.stored)
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if (y := product(_linear_of, func, args, kwargs)) is not None:
+            return y
+        if func in _VIEWS and isinstance(args[0], Narrow):
+            part = func(args[0].stored, *args[1:], **kwargs or {})
+            return Narrow(part) if suits(part.shape) else part.float()
+        with torch._C.DisableTorchFunctionSubclass():
+            return func(*args, **kwargs or {})
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch.ops.aten.embedding.default:
+            return func(args[0].stored, *args[1:], **kwargs or {}).float()
+        if func is torch.ops.aten.detach.default:  # `Parameter` wants the same class back.
+            return Narrow(args[0].stored)
+        if func._schema.is_mutable and isinstance(args[0], Narrow):
+            raise TypeError(f"{func} cannot change a weight that is kept as it was stored.")
+        args, kwargs = tree_map_only(Narrow, lambda each: each.stored.float(), (args, kwargs))
+        return func(*args, **kwargs or {})
+
+
+def _linear_of(weight: Tensor) -> Linear | None:
+    return weight.linear if isinstance(weight, Narrow) else None
+
+
+def loses_nothing(weights: Weights, dtype: torch.dtype) -> bool:
+    """A config may name one dtype while the files hold another."""
+    tensors = (read() for read in weights.tensors().values())
+    return all(tensor.dtype is dtype for tensor in tensors if suits(tensor.shape))
+
+
+def load(weights: Weights, dtype: torch.dtype) -> Any:
+    """Returns the float32 model, whose large weights were never wider than `dtype`."""
+    thread = threading.current_thread()
+
+    def narrowed(layer: Any, _name: str, weight: Tensor) -> Tensor | None:
+        # transformers first builds the model empty, and loads each weight in its empty one's dtype.
+        is_ours = threading.current_thread() is thread and weight.is_meta
+        if is_ours and weight.dtype is torch.float32 and is_matrix(layer, weight):
+            return torch.nn.Parameter(weight.to(dtype))
+        return None
+
+    with register_module_parameter_registration_hook(narrowed):
+        module = weights.load_module(dtype=torch.float32)
+    wrapped = {
+        id(weight): torch.nn.Parameter(Narrow(_moved(weight)), requires_grad=False)
+        for weight in matrices(module)
+        if weight.dtype is dtype
+    }
+    for layer in module.modules():
+        for name, weight in list(layer.named_parameters(recurse=False)):
+            setattr(layer, name, wrapped.get(id(weight), weight))
+    return module
+
+
+def _moved(weight: Tensor) -> Tensor:
+    """transformers may leave a weight in a map of its file, which its owner could overwrite."""
+    room = torch.from_numpy(np.empty(weight.nbytes + _LINE, np.uint8))  # NumPy asks for huge pages.
+    aligned = room[-room.data_ptr() % _LINE :][: weight.nbytes]
+    weight.data = aligned.view(weight.dtype).view(weight.shape).copy_(weight.data)
+    return weight.data
