@@ -25,34 +25,42 @@ def check(path: Path, *inputs: Path | None) -> None:
 
 
 def write(result: Data, path: Path) -> None:
+    facts = {**result["machine"], **result["settings"]}
+    parts = {
+        "models": each("p", result["models"]),
+        "notes": each("li", tables.notes(result)),
+        "overall": html_tables(tables.overall(result)),
+        "tasks": html_tables(tables.by_task(result)),
+        "trials": html_tables(tables.trials(result)),
+        "facts": each("li", (f"{name}: {value}" for name, value in facts.items())),
+    }
+    write_page(path, "report", result, parts)
+
+
+def write_page(path: Path, name: str, result: Data, parts: dict[str, str]) -> None:
+    """Fills the template of this name with these parts, and with the script of the same name."""
     from plotly.offline import get_plotlyjs
 
-    facts = {**result["machine"], **result["settings"]}
-    page = Template(_static("report.html")).substitute(
+    page = Template(_static(f"{name}.html")).substitute(
+        parts,
         style=_static("report.css"),
-        script=_static("report.js"),
+        script=_static(f"{name}.js"),
         plotly=get_plotlyjs(),
         data=inert_json(result),
-        models=_each("p", result["models"]),
-        notes=_each("li", tables.notes(result)),
-        overall=_tables(tables.overall(result)),
-        tasks=_tables(tables.by_task(result)),
-        trials=_tables(tables.trials(result)),
-        facts=_each("li", (f"{name}: {value}" for name, value in facts.items())),
     )
     write_text(path, page)
 
 
-def _tables(some: Iterable[Table]) -> str:
+def html_tables(some: Iterable[Table]) -> str:
     parts = []
     for table in some:
-        body = "".join(f"<tr>{_each('td', row)}</tr>" for row in table.rows)
-        parts.append(_each("h3", [table.title] if table.title else []))
-        parts.append(f"<table><tr>{_each('th', table.headings)}</tr>{body}</table>")
+        body = "".join(f"<tr>{each('td', row)}</tr>" for row in table.rows)
+        parts.append(each("h3", [table.title] if table.title else []))
+        parts.append(f"<table><tr>{each('th', table.headings)}</tr>{body}</table>")
     return "\n".join(parts)
 
 
-def _each(tag: str, texts: Iterable[str]) -> str:
+def each(tag: str, texts: Iterable[str]) -> str:
     return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
 

@@ -3,15 +3,23 @@
 
 import { LANES } from "../race/race.js";
 
-/** `columns` and `escaped` come from table.py. */
-export function csv({ lanes }, { columns, escaped }) {
+/** The second argument comes from table.py. */
+export function csv({ race, lanes }, { columns: draftColumns, chunkColumns, escaped }) {
+  const [columns, rowsOf] = race.servers ? [chunkColumns, chunks] : [draftColumns, drafts];
   const unsafe = new RegExp(escaped, "gu");
   const code = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   const quoted = (text) => `"${JSON.stringify(text).replace(unsafe, code).replaceAll('"', '""')}"`;
   const cell = (row, name) => (name.endsWith("text") && name in row ? quoted(row[name]) : (row[name] ?? ""));
-  const rows = LANES.flatMap((lane) => [...drafts(lane, lanes[lane])]);
+  const rows = LANES.flatMap((lane) => [...rowsOf(lane, lanes[lane])]);
   const lines = [columns, ...rows.map((row) => columns.map((name) => cell(row, name)))];
   return `\ufeff${lines.map((cells) => `${cells.join(",")}\r\n`).join("")}`;
+}
+
+function chunks(lane, steps) {
+  return steps.map(({ text, clock, tokens, writer, rounds }, index) => {
+    const sum = (key) => (rounds.length ? rounds.reduce((total, round) => total + round[key], 0) : null);
+    return { lane, chunk: index + 1, seconds: clock, tokens, text, writer, drafted: sum("drafted"), accepted: sum("accepted") };
+  });
 }
 
 function* drafts(lane, steps) {

@@ -53,9 +53,10 @@ export class Lane {
    * lane must be arranged again.
    */
   draw(race, rounds, { time, mode, index, phase }, other, match) {
-    const isNew = race !== this.race;
+    if (race.isWaiting(this.root.id)) [time, other] = [0, null];
+    const isNew = race.rounds[this.root.id] !== this.source;
     if (isNew) this.#clear();
-    this.race = race;
+    this.source = race.rounds[this.root.id];
     const [before, last] = [this.shown.length, rounds.at(-1)];
     const finished = Boolean(last?.finish_reason);
     const isOver = finished || (mode === "live" && race.state !== "running");
@@ -79,7 +80,7 @@ export class Lane {
     this.root.classList.toggle("live", mode === "live");
     this.root.querySelector("[data-figure=clock]").classList.toggle("first", !isBeaten);
     this.#figure("clock", (finished ? last.clock : time).toFixed(1));
-    this.#figure("speed", last ? (last.total.tokens / last.total.seconds).toFixed(1) : "–");
+    this.#figure("speed", last?.total.speed?.toFixed(1) ?? "–");
     this.#figure("passes", rounds.length);
     const share = finished ? 1 : (last?.total.tokens ?? 0) / (other?.total.tokens ?? race.about?.limit ?? 1);
     this.track.firstChild.style.width = `${100 * Math.min(1, share)}%`;
@@ -174,13 +175,13 @@ export class Lane {
     if (match === this.#match) return false;
     this.#match = match;
     const note = this.root.querySelector(".match");
-    note.classList.toggle("parted", Boolean(match) && match.parting !== null);
+    note.classList.toggle("parted", Boolean(match) && match.partingIn(this.root.id) !== null);
     note.replaceChildren(...(match?.words(this.root.id) ?? []));
     return true;
   }
 
   #partingToken() {
-    const parting = this.#match?.parting ?? null;
+    const parting = this.#match?.partingIn(this.root.id) ?? null;
     if (parting === null) return null;
     const tokens = this.words.querySelectorAll(KEPT);
     return tokens[Math.min(parting, tokens.length - 1)];

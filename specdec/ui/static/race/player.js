@@ -12,7 +12,8 @@ function stopsOf(race) {
     const times = drafted
       ? { drafts: checked - seconds.target, check: checked - seconds.target / 2, verdicts: checked }
       : { check: checked - seconds.target / 2 };
-    for (const [phase, time] of Object.entries(times)) stops.push({ time, done: index, index, phase });
+    // A server's chunk has no phases: it only lands.
+    for (const [phase, time] of round.isChunk ? [] : Object.entries(times)) stops.push({ time, done: index, index, phase });
     stops.push({ time: clock, done: index + 1, index, phase: "lands", whole: true });
   }
   const { time, done } = stops.at(-1);

@@ -8,12 +8,8 @@ const MOST_BARS = 100; // Each bar is an element, so more than this are drawn as
 function summary({ drafted, accepted, checked, total }, index) {
   const sources = { "from the model": checked.model, "from lookup": checked.lookup, "from the custom drafter": checked.custom };
   const counts = Object.entries(sources).filter(([, count]) => count);
-  const lines = drafted
-    ? [
-        `Round ${index + 1}: depth ${drafted} drafted, ${accepted} accepted`,
-        `Drafts checked: ${counts.map(([source, count]) => `${count} ${source}`).join(", ")}`,
-      ]
-    : [`Round ${index + 1}: no draft`];
+  const lines = [`Round ${index + 1}: ${drafted ? `depth ${drafted} drafted, ${accepted} accepted` : "no draft"}`];
+  if (counts.length) lines.push(`Drafts checked: ${counts.map(([source, count]) => `${count} ${source}`).join(", ")}`);
   if (total.alpha !== null) lines.push(`Acceptance so far: ${percent(total.alpha)}`);
   return lines.join("<br>");
 }

@@ -1,5 +1,7 @@
 // Holds a race's Steps, and works out what follows from them at any time on the stopwatches.
 
+import { roundOfChunk } from "../servers/chunks.js";
+
 export const LANES = ["speculative", "baseline"];
 
 export const isDropped = (node) => node.verdict === "rejected" || node.verdict === "discarded";
@@ -21,6 +23,7 @@ export class Race {
   steps = { speculative: [], baseline: [] }; // These stay as they came, for a recording.
   about = null; // It holds the start event's data, such as the `method`, the `limit` and the `seed`.
   models = [];
+  servers = []; // In a race between servers, each has its `software` and its `model`.
   isRecording = false;
   isRevealed = false; // It becomes true once the race's end has been shown.
   outcome = null;
@@ -31,14 +34,31 @@ export class Race {
     return this.about?.rival ?? null;
   }
 
+  /** Says whether two servers ran the race. Its steps are then chunks of text, and not rounds. */
+  get isServed() {
+    return Boolean(this.about?.servers);
+  }
+
+  /** Says whether a server has yet to begin its turn, which comes after the other's whole answer. */
+  isWaiting(lane) {
+    return this.isServed && !this.about.at_once && lane === "baseline" && !this.rounds.baseline.length;
+  }
+
   add(event) {
     this.models = event.models ?? this.models;
+    this.servers = event.servers ?? this.servers;
     if (event.type === "start") {
       const { type: _, ...about } = event;
       this.about = about;
     } else if (event.type === "step") {
       this.steps[event.lane].push(event.step);
-      this.#addStep(this.rounds[event.lane], event.step);
+      const rounds = this.rounds[event.lane];
+      if (this.isServed) rounds.push(roundOfChunk(rounds, event.step));
+      else this.#addStep(rounds, event.step);
+    } else if (event.type === "lane") {
+      // A server may report its rounds only after its text, so its chunks come again.
+      [this.steps[event.lane], this.rounds[event.lane]] = [[], []];
+      for (const step of event.steps) this.add({ type: "step", lane: event.lane, step });
     } else if (event.type === "end") {
       [this.state, this.outcome] = ["done", event.outcome];
     } else if (event.type === "failed") {
@@ -57,6 +77,7 @@ export class Race {
       accepted: before.accepted + count("accepted"),
       rejections: before.rejections + count("rejected"),
     };
+    total.speed = total.tokens / total.seconds;
     const judged = total.accepted + total.rejections;
     total.alpha = judged ? total.accepted / judged : null;
     const from = (source) => step.nodes.filter((node) => node.source === source).length;
@@ -68,6 +89,7 @@ export class Race {
 
   /** Gives the latest time that both lanes have reached, or Infinity once both have finished. */
   get horizon() {
+    if (this.isWaiting("baseline")) return this.rounds.speculative.at(-1)?.clock ?? 0;
     const reach = (last) => (last?.finish_reason ? Infinity : (last?.clock ?? 0));
     return Math.min(...LANES.map((lane) => reach(this.rounds[lane].at(-1))));
   }

@@ -2,6 +2,7 @@
 // the kept tokens then stay on the line, and a tree's other choices go above it.
 
 import { make } from "../dom.js";
+import { chunkElement } from "../servers/chunks.js";
 import { isDropped } from "./race.js";
 import { flat, lookalikes, signs } from "./spelling.js";
 
@@ -80,6 +81,7 @@ function noteSpaces(element) {
 }
 
 export function roundElements(round) {
+  if (round.isChunk) return [chunkElement(round)];
   const { finish_reason: finish, index } = round;
   const nodes = link(round.nodes);
   for (const node of lookalikes(round)) noteSpaces(nodes[round.nodes.indexOf(node)].element);

@@ -32,6 +32,7 @@ const MODES = {
 function playback(race, { mode, index, phase }) {
   // A recording has a notice of its own, which already says that it is a replay.
   if (mode === "live" || (mode === "real" && race.isRecording)) return "";
+  if (race.isServed) return phase ? `${MODES[mode]} · chunk ${index + 1} of the speculative server's stream` : MODES[mode];
   const where = phase ? [`round ${index + 1}`, CAPTIONS[phase](race.rounds.speculative[index])] : [];
   return [MODES[mode], ...where].join(" · ");
 }

@@ -1,6 +1,7 @@
 // Draws a race at one moment. Live races, replays and standalone pages are all drawn by this.
 
 import { Chart } from "../chart.js";
+import { plotted } from "../servers/chunks.js";
 import { drawBanner } from "./banner.js";
 import { Lane } from "./lane.js";
 import { drawLegend } from "./legend.js";
@@ -55,10 +56,11 @@ export class RaceView {
     const inspected = inspectedIn("speculative");
     const isStill = race.isStillAt(moment);
     // An unchanged picture is not repainted, since that would slow a race that runs behind a pause.
-    const picture = [race, shown.speculative.length, shown.baseline.length, inspected, isStill];
+    const picture = [race.rounds.speculative, shown.speculative.length, shown.baseline.length, inspected, isStill];
     if (picture.every((part, index) => part === this.picture?.[index])) return;
     this.picture = picture;
-    for (const chart of this.charts) chart.draw({ ...shown, inspected }, isStill);
+    const contents = race.isServed ? plotted(race, shown) : [shown, shown];
+    this.charts.forEach((chart, index) => chart.draw({ ...contents[index], inspected }, isStill));
   }
 
   #drawLanes(race, shown, moment) {

@@ -13,7 +13,7 @@ export function raceOf({ race: about, lanes, outcome }) {
   return race;
 }
 
-const versionFor = ({ nodes }, sourceVersions) => Math.max(...nodes.map(({ source }) => sourceVersions[source] ?? 1));
+const versionFor = ({ nodes = [] }, sourceVersions) => Math.max(1, ...nodes.map(({ source }) => sourceVersions[source] ?? 1));
 const versionOfKeys = (about, keyVersions) => Math.max(...Object.keys(about).map((key) => keyVersions[key] ?? 1));
 
 /** The file gets the lowest version that holds it, so that earlier releases open it where they can. */
@@ -24,7 +24,7 @@ export function recordingOf(race, { schema, sourceVersions, keyVersions }) {
 }
 
 /** Returns the race in a Blob, or throws an Error that says what is wrong with the file. */
-export async function read(file, name, { schema, sourceVersions, keyVersions, megabytes, depth }) {
+export async function read(file, name, { schema, serverSchema, sourceVersions, keyVersions, megabytes, depth }) {
   const refuse = (why) => {
     throw new Error(`${name} ${why}.`);
   };
@@ -45,7 +45,7 @@ export async function read(file, name, { schema, sourceVersions, keyVersions, me
     const found = `has format version ${data.version}, but this specdec reads up to ${version}`;
     refuse(`${found}. Upgrade specdec to play it`);
   }
-  const found = flaw(data, schema) ?? misfit(data, sourceVersions, keyVersions);
+  const found = flaw(data, data.race?.servers === undefined ? schema : serverSchema) ?? misfit(data, sourceVersions, keyVersions);
   if (found) refuse(`is damaged: ${found}`);
   return raceOf(data);
 }
@@ -96,7 +96,8 @@ function misfit({ version, race, lanes, outcome }, sourceVersions, keyVersions) 
   for (const lane of LANES) {
     let [clock, ended] = [0, false];
     for (const [index, step] of lanes[lane].entries()) {
-      if (ended || step.clock < clock || !isSound(step)) return `lanes.${lane}.${index} does not fit together`;
+      const fits = race.servers ? step.rounds.every(({ drafted, accepted }) => accepted <= drafted) : isSound(step);
+      if (ended || step.clock < clock || !fits) return `lanes.${lane}.${index} does not fit together`;
       const needed = versionFor(step, sourceVersions);
       if (needed > version) return `lanes.${lane}.${index} needs format version ${needed}`;
       [clock, ended] = [step.clock, step.finish_reason !== null];

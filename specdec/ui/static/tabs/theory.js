@@ -17,6 +17,8 @@ function bestGamma(alpha, cost) {
   return GAMMAS.reduce((best, gamma) => (gains(gamma, best) ? gamma : best));
 }
 
+const NO_COSTS = "Servers do not report what a draft costs, so their race is not marked here.";
+
 /** Expresses a finished race in the formula's terms, or returns null if it drafted nothing. */
 function measure(race) {
   const { outcome, rival, isRecording, about, rounds: { speculative: rounds } } = race;
@@ -118,7 +120,7 @@ export class Theory {
       tile("tokens", tokens(alpha, gamma).toFixed(2), "tokens", "a round"),
       tile("operations", `${operations(alpha, gamma, cost).toFixed(2)}×`, "the arithmetic, if the", "draft's share of it is c"),
       tile("best", String(best), "best gamma:", atBest),
-      make("p", "remark", ...(last ? comparison(last) : ["Run a race with drafts to see it marked here."])),
+      make("p", "remark", ...(last ? comparison(last) : [this.#race?.isServed ? NO_COSTS : "Run a race with drafts to see it marked here."])),
     );
     this.root.querySelector(".last-race").hidden = !last;
     this.root.querySelector(".last-race .diamond").hidden = last?.measured === null;
