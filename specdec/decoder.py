@@ -11,6 +11,7 @@ from .engine.session import Session
 from .errors import SpecdecError
 from .events import Result, Step, warn_of_notes
 from .loading.loaded_pair import LoadedPair
+from .race.exactness import Exactness
 from .race.live import LiveRace
 from .race.race import Race
 from .settings import USUAL_BATCH, Batching, LoadOptions, Settings
@@ -55,7 +56,8 @@ class Decoder:
 
     def generate(self, prompt: Prompt, **settings: Any) -> Result:
         """Answers a string, a list of chat messages or a list of token ids."""
-        result = Result.of(self.stream(prompt, **settings))
+        request = Request(self._pair, prompt, Settings.parse(settings))
+        result = Result.of(Session([request]).steps(chances=True))
         warn_of_notes([result])
         return result
 
@@ -89,6 +91,10 @@ class Decoder:
         race = live.result()
         warn_of_notes([race.speculative, race.baseline])
         return race
+
+    def exactness(self, prompt: Prompt, **settings: Any) -> Exactness:
+        """Samples one token many times through each verifier, and compares the counts with p."""
+        return Exactness.of(Request(self._pair, prompt, Settings.parse(settings)))
 
     def __str__(self) -> str:
         return "\n".join(self._pair.describe())

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
+from .methods import find
+
 NodeVerdict = Literal["accepted", "rejected", "discarded", "corrected", "bonus", "plain"]
 DROPPED = "rejected", "discarded"  # A node with any other verdict is part of the text.
 # A token is written by the draft model, by prompt lookup, by a user's own drafter or by the target.
@@ -22,6 +24,7 @@ else:
 # A token is chosen by the highest p, by the highest log p plus noise, or by the p/q test.
 Rule = Literal["greedy", "noise", "ratio"]
 FinishReason = Literal["eos", "stop", "length"]
+_REPR_CHARACTERS = 60
 
 Count = Annotated[int, Ge(0)]
 Amount = Annotated[float, Ge(0)]
@@ -76,6 +79,15 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class Chance:
+    """Says how likely a token was at its position."""
+
+    logprob: float  # under the target's own logits, before every sampling setting
+    p: Share
+    q: Share | None  # It is None where no draft model read the position.
+
+
+@dataclass(frozen=True)
 class Seconds:
     """Says where a round's time went. Only the first round has a prefill."""
 
@@ -102,6 +114,8 @@ class Step:
     finish_reason: FinishReason | None = None
     notes: tuple[str, ...] = ()  # They tell the user of events, such as that drafting stopped.
     decisions: tuple[Decision, ...] = ()  # With `inspect`, there is one for each new token.
+    # A Result has one for each node, or None if it was never judged. No recording holds them.
+    chances: tuple[Chance | None, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -159,6 +173,21 @@ class Result:
         text = "".join(step.text for step in steps)
         token_ids = [token for step in steps for token in step.token_ids]
         return cls(text, token_ids, last.finish_reason, last.seed, steps, Stats.of(steps))
+
+    def table(self) -> list[dict[str, Any]]:
+        """Returns a row for each token that was drafted or written, for `pandas.DataFrame`."""
+        return find("ui.export.table:tokens")(self.steps)
+
+    def _repr_html_(self) -> str:
+        """Jupyter and Colab call this. The drawing is imported only then, since it lies above."""
+        return find("ui.notebook:of_result")(self)
+
+    def __repr__(self) -> str:
+        text = self.text[:_REPR_CHARACTERS] + "…" * (len(self.text) > _REPR_CHARACTERS)
+        return (
+            f"<Result {text!r}: tokens={len(self.token_ids)}, passes={len(self.steps)}, "
+            f"finish_reason={self.finish_reason!r}, seed={self.seed}>"
+        )
 
 
 def notes_of(results: Iterable[Result]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .chances import Answer, Question, answer
 from .noise import Purpose
 from .sampling import Logits, Sampler, probabilities
 from .sequence import TokenSequence
@@ -90,6 +91,10 @@ class Runner(Protocol):
     ) -> np.ndarray:
         """Returns the probabilities that the sampler gives the tokens after a node."""
         return probabilities(sampler.scores(logits[node], context))
+
+    def log_probabilities(self, questions: Sequence[Question], sampler: Sampler) -> list[Answer]:
+        """Answers all of a round's questions in one call, so that a device is waited for once."""
+        return [answer(question, sampler) for question in questions]
 
 
 class TreeDrawer(Protocol):

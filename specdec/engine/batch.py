@@ -38,16 +38,19 @@ class Batch:
             self.places = min(self.places, caches_that_fit(pair, longest))
 
     def in_order(self) -> list[Result]:
-        finished = dict(self.results())
+        finished = dict(self.results(chances=True))
         return [finished[index] for index in range(len(finished))]
 
-    def results(self, report: Report = quiet) -> Iterator[tuple[int, Result]]:
+    def results(
+        self, report: Report = quiet, chances: bool = False
+    ) -> Iterator[tuple[int, Result]]:
         """Yields each Result as it is finished, with the index of its prompt."""
         if not self.requests:
             return
         report(_ANSWERING, 0)
         steps, finished = collections.defaultdict(list), 0
-        for latest in Session(self.requests, report=report, places=self.places).rounds():
+        session = Session(self.requests, report=report, places=self.places)
+        for latest in session.rounds(chances=chances):
             for index, step in latest.items():
                 steps[index].append(step)
                 if step.finish_reason:

@@ -51,12 +51,18 @@ class Inspector:
         self._seen[id(tokens)] = verdict, logits, len(tokens)
         return verdict
 
+    def seen(self, place: int) -> tuple[Verdict, Logits, int]:
+        return self._seen[id(self.sequences[place].tokens)]
+
+    def forget(self) -> None:
+        self._seen.clear()
+
     def explained(self, steps: Mapping[int, Step], explain: Explain) -> dict[int, Step]:
         return {place: explain(step, self._positions(place, step)) for place, step in steps.items()}
 
     def _positions(self, place: int, step: Step) -> Iterator[Position]:
         tokens, sampler = self.sequences[place].tokens, self.sequences[place].sampler
-        (tree, path, _), logits, length = self._seen.pop(id(tokens))
+        (tree, path, _), logits, length = self.seen(place)
         for depth, (node, token) in enumerate(zip(path, step.token_ids, strict=False)):
             context, model, q = tokens[: length + depth], self.model, None
             p = self.target.distribution(logits, node, sampler, context)

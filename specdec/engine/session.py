@@ -17,6 +17,7 @@ from ..errors import SpecdecError
 from ..events import Report, Step, quiet
 from ..methods import Method, find
 from .caches import Caches
+from .chances import add_chances
 from .inspection import Explain, Inspector, add_decisions
 from .request import Request
 
@@ -63,24 +64,31 @@ class Session:
                 vars(session).clear()
             raise
 
-    def rounds(self, explain: Explain | None = None) -> Generator[dict[int, Step], None, None]:
+    def rounds(
+        self, explain: Explain | None = None, chances: bool = False
+    ) -> Generator[dict[int, Step], None, None]:
         """Yields each round's Steps, by the index of their requests.
 
-        `explain` is shown p and q after each round, and may add to the Step.
+        `explain` is shown p and q after each round, and may add to the Step. The library
+        asks for `chances`, which fill a Result's table.
         """
         if self._first.settings.inspect and not explain:
             explain = functools.partial(add_decisions, self._first)
         inspector = Inspector(self._verify, self._target, self._caches.draft, self._sequences)
-        verify = inspector.verify if explain else self._verify
+        verify = inspector.verify if explain or chances else self._verify
         with self._refusing_shortage("generating"):
             for steps in decode(self._target, self._drafter, verify, self._sequences):
                 shown = inspector.explained(steps, explain) if explain else steps
+                shown = add_chances(shown, inspector) if chances else shown
+                inspector.forget()
                 yield {self._indices[place]: step for place, step in shown.items()}
                 self._fill([place for place, step in steps.items() if step.finish_reason])
 
-    def steps(self, explain: Explain | None = None) -> Generator[Step, None, None]:
+    def steps(
+        self, explain: Explain | None = None, chances: bool = False
+    ) -> Generator[Step, None, None]:
         """Yields the Steps of a Session that has one request."""
-        return (steps[0] for steps in self.rounds(explain))
+        return (steps[0] for steps in self.rounds(explain, chances))
 
     def _open(self, requests: Sequence[Request], report: Report, beside: "Session | None") -> None:
         first, pair, method, places = self._first, self._pair, self._method, self._places

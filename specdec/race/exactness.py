@@ -1,6 +1,7 @@
 """The exactness test runs thousands of rounds at one position, through the real verifiers."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..engine.inspection import Position
 from ..engine.request import Request
 from ..engine.session import Session
 from ..errors import SpecdecError
-from ..events import Report, Step
+from ..events import Report, Step, quiet
 
 SAMPLES = 10_000
 SEARCHED = 16  # positions of the answer
@@ -23,6 +24,32 @@ _BARS = 8
 _LEAST_EXPECTED = 5  # The chi-squared test holds only if every bin expects this many samples.
 
 VARIANTS = {"coupled": COUPLED, "rejection": REJECTION, "mistake": MISTAKE}
+
+
+@dataclass(frozen=True)
+class Exactness:
+    """Holds what the test found. Each mapping is by the name of a verifier."""
+
+    answer: str  # The sampled token follows this much of the answer.
+    distances: dict[str, float]  # the total variation between the samples and p
+    p_values: dict[str, float | None]  # of the chi-squared test; None if only one token can occur
+    _rows: tuple[dict[str, Any], ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, like: Request) -> "Exactness":
+        if like.pair.tokenizer is None:
+            raise SpecdecError("This test needs a tokenizer. Load the model with one.")
+        position, *_, last = experiment(sampling_request(like), quiet)
+        found = last["variants"]
+        columns = {"text": [*position["tokens"], "(any other)"]} | {n: position[n] for n in "pq"}
+        columns |= {name: [n / last["count"] for n in own["counts"]] for name, own in found.items()}
+        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        distances, p_values = ({n: found[n][key] for n in found} for key in ("distance", "p_value"))
+        return cls(position["answer"], distances, p_values, tuple(rows))
+
+    def table(self) -> list[dict[str, Any]]:
+        """Returns a row for each likely token: its p and q, and its share under each verifier."""
+        return [dict(row) for row in self._rows]
 
 
 def sampling_request(like: Request) -> Request:

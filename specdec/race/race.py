@@ -3,10 +3,12 @@
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..events import Event, Result, Stats, Step
 from ..files import formats
 from ..files.writing import write_text
+from ..methods import find
 from .recording import Recording
 
 LANES = "speculative", "baseline"
@@ -35,9 +37,14 @@ class Race:
         """Writes a recording, which `specdec replay` and the page can play."""
         path = Path(path).expanduser()
         formats.require_named_as(path, formats.JSON)
-        steps = (step_event(lane, step) for lane in LANES for step in getattr(self, lane).steps)
-        recording = Recording.of([self._start, *steps, end_event(self)])
-        write_text(path, recording.model_dump_json() + "\n")
+        write_text(path, recording_of(self).model_dump_json() + "\n")
+
+    def table(self) -> list[dict[str, Any]]:
+        """Returns the rows of both lanes' tables, each with its `lane`."""
+        return [{"lane": lane, **row} for lane in LANES for row in getattr(self, lane).table()]
+
+    def _repr_html_(self) -> str:
+        return find("ui.notebook:of_race")(self)
 
     def __str__(self) -> str:
         ours, plain = self.speculative.stats, self.baseline.stats
@@ -48,9 +55,14 @@ class Race:
         )
 
 
+def recording_of(race: Race) -> Recording:
+    steps = (step_event(lane, step) for lane in LANES for step in getattr(race, lane).steps)
+    return Recording.of([race._start, *steps, end_event(race)])
+
+
 def step_event(lane: str, step: Step) -> Event:
     data = asdict(step)
-    del data["seed"]
+    del data["seed"], data["chances"]
     return {"type": "step", "lane": lane, "step": data}
 
 

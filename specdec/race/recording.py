@@ -55,7 +55,7 @@ class _Extensible(_Part):
 def _stored(kind: Any) -> Any:
     """Returns the type in which a file holds a type of events.py.
 
-    Every field is required, except that a Step has no seed: the race holds it once.
+    Every field is required, except that a Step has no chances, and no seed: the race holds it once.
     """
     if get_origin(kind) in (list, tuple):
         return Several[_stored(get_args(kind)[0])]  # type: ignore[misc]
@@ -64,7 +64,7 @@ def _stored(kind: Any) -> Any:
     fields: dict[str, Any] = {
         field.name: (_stored(field.type), Field(**_LENGTHS.get(field.name, {})))
         for field in dataclasses.fields(kind)
-        if field.name != "seed"
+        if field.name not in ("seed", "chances")
     }
     return pydantic.create_model(f"_{kind.__name__}", __base__=_Part, **fields)
 

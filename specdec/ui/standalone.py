@@ -16,6 +16,8 @@ from ..race.recording import KEY_VERSIONS, MAX_MEGABYTES, SOURCE_VERSIONS, Recor
 from . import assets, ports
 from .export import figure, table
 
+_ENTRY = "replay/standalone.js"
+
 
 def file_format() -> dict[str, Any]:
     """Returns what the page needs in order to check a recording, and to save a race."""
@@ -32,12 +34,12 @@ def file_format() -> dict[str, Any]:
 
 def render(recording: Recording | None) -> str:
     """Without a recording the page is blank, and the app's Save fills it in within the browser."""
-    names = [n for n in assets.served() if re.fullmatch(r"(?!gradio/|login/|plotly).+\.js", n)]
+    imports = {name: _script(code.encode()) for name, code in modules(_ENTRY).items()}
     given = {"format": file_format(), "plotlyUrl": _script(assets.plotly().read_bytes())}
     return Template(assets.text("replay/standalone.html")).substitute(
         style="".join(map(assets.text, ("replay/standalone.css", *assets.STYLES))),
         stage=assets.markup(),
-        modules=json.dumps({"imports": {name: _module(name) for name in names}}),
+        modules=json.dumps({"imports": imports}),
         given=inert_json(given),
         recording=inert_json(recording and recording.model_dump()),
     )
@@ -77,13 +79,21 @@ def serve(page: str, host: str, port: int) -> None:
         server.serve_forever()
 
 
-def _module(name: str) -> str:
-    """A module in a data URL has no folder, so its imports become keys of the import map."""
+def modules(entry: str) -> dict[str, str]:
+    """Returns the source of a module, and that of every module that it needs, by their names.
+
+    A module in a data URL has no folder, so its imports become keys of the import map.
+    """
+    sources, waiting = {}, [entry]
 
     def key(path: re.Match[str]) -> str:
-        return posixpath.normpath(posixpath.join(posixpath.dirname(name), path[0]))
+        waiting.append(posixpath.normpath(posixpath.join(posixpath.dirname(name), path[0])))
+        return waiting[-1]
 
-    return _script(re.sub(r'(?<= from ")\.[^"]+', key, assets.text(name)).encode())
+    while waiting:
+        if (name := waiting.pop()) not in sources:
+            sources[name] = re.sub(r'(?<= from ")\.[^"]+', key, assets.text(name))
+    return sources
 
 
 def _script(source: bytes) -> str:

@@ -5,6 +5,7 @@ import json
 from dataclasses import asdict
 
 from specdec.events import Node, Seconds, Stats, Step
+from specdec.race.race import step_event
 from specdec.race.recording import Recording
 from tests.recordings import VERSION_1
 
@@ -54,13 +55,5 @@ def recording(ours, theirs=None, why_different=None, **about):
         "notes": [],
         "passes": [{"tokens": tokens, "seconds": seconds} for tokens, seconds in PASSES.items()],
     }
-    told = [
-        {
-            "type": "step",
-            "lane": name,
-            "step": {k: v for k, v in asdict(step).items() if k != "seed"},
-        }
-        for name, steps in lanes.items()
-        for step in steps
-    ]
+    told = [step_event(name, step) for name, steps in lanes.items() for step in steps]
     return Recording.of([start | about, *told, {"type": "end", "outcome": outcome}])

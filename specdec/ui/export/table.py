@@ -1,4 +1,6 @@
-"""Makes a CSV with a row for each drafted token. static/export/table.js does the same on the page.
+"""Makes the table of a run's tokens: as rows for the library, and as a CSV of the drafted ones.
+
+static/export/table.js makes the same CSV on the page.
 
 CSV's own quotes do not stop Excel or pandas from reading 007 as 7, or =1+1 as a formula. So a text
 is written as a JSON string, whose quotes are part of the cell. `json.loads` gives it back exactly.
@@ -9,6 +11,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from ...events import DROPPED, Step
@@ -28,15 +31,27 @@ ESCAPED = r"[\u007f-\u009f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]|;(?= *[
 def csv(recording: Recording) -> str:
     """Excel needs the byte order mark to read UTF-8, and pandas skips it."""
     file = io.StringIO()
-    writer = csv_format.DictWriter(file, COLUMNS)
+    writer = csv_format.DictWriter(file, COLUMNS, extrasaction="ignore")
     writer.writeheader()
     for lane, steps in recording.lanes:
-        for row in _drafts(lane, steps):
-            writer.writerow({name: spelt(v) for name, v in row.items() if v is not None})
+        for row in _rows(steps):
+            if row["source"] != "target":
+                cells = {name: _cell(v, name) for name, v in row.items() if v is not None}
+                writer.writerow(cells | {"lane": lane})
     return "\ufeff" + file.getvalue()
 
 
-def _drafts(lane: str, steps: Sequence[Step]) -> Iterator[dict[str, Any]]:
+def tokens(steps: Sequence[Step]) -> list[dict[str, Any]]:
+    """Returns the library's table. It has the target's own tokens too, and no text is quoted."""
+    chances = (c for step in steps for c in step.chances or [None] * len(step.nodes))
+    return [
+        row | asdict(chance) if chance else row
+        for row, chance in zip(_rows(steps), chances, strict=True)
+    ]
+
+
+def _rows(steps: Sequence[Step]) -> Iterator[dict[str, Any]]:
+    """Yields a row for each node, with the p and q of the Step's decisions."""
     written = 0
     for number, step in enumerate(steps, start=1):
         depths = {-1: 0}
@@ -44,22 +59,21 @@ def _drafts(lane: str, steps: Sequence[Step]) -> Iterator[dict[str, Any]]:
         options = {(d.after, option.token): option for d in step.decisions for option in d.options}
         for index, node in enumerate(step.nodes):
             depth = depths[index] = depths[node.parent] + 1
-            if node.source == "target":
-                continue
             option, chosen = options.get((node.parent, node.token)), kept.get(node.parent)
             yield {
-                "lane": lane,
                 "round": number,
+                "position": written + depth,
                 "depth": depth,
                 "token": node.token,
-                "text": _quoted(node.text),
+                "text": node.text,
                 "source": node.source,
                 "verdict": node.verdict,
+                "kept": node.verdict not in DROPPED,
                 "p": option and option.p,
                 "q": option and option.q,
+                "logprob": None,
                 "kept_token": chosen and chosen.token,
-                "kept_text": chosen and _quoted(chosen.text),
-                "position": written + depth,
+                "kept_text": chosen and chosen.text,
                 "node": index + 1,
                 "parent": node.parent + 1,
                 "draft_seconds": step.seconds.draft,
@@ -67,6 +81,10 @@ def _drafts(lane: str, steps: Sequence[Step]) -> Iterator[dict[str, Any]]:
                 "verify_seconds": step.seconds.verify,
             }
         written += len(step.token_ids)
+
+
+def _cell(value: Any, name: str) -> str:
+    return _quoted(value) if name in ("text", "kept_text") else spelt(value)
 
 
 def _quoted(text: str) -> str:

@@ -8,6 +8,7 @@ import { Inspector } from "./inspector/inspector.js";
 import { listenToKeys } from "./keys.js";
 import { progress } from "./race/banner.js";
 import { drawModels } from "./race/models.js";
+import { playback } from "./race/playback.js";
 import { Player } from "./race/player.js";
 import { Race } from "./race/race.js";
 import { drawTransport } from "./race/transport.js";
@@ -47,7 +48,7 @@ export class Stage {
       this.#freeKeys();
     });
     this.inspector = new Inspector(root.querySelector("#inspector"), () => this.drawLive());
-    this.player = new Player(() => this.#moved(), () => Boolean(this.#status) || this.#live.state === "running");
+    this.player = new Player(() => this.inspector.follow(this.#race, this.player.view), () => Boolean(this.#status) || this.#live.state === "running");
     this.theory = new Theory(root.querySelector("#theory"), plotly);
     this.exactness = new Exactness(root.querySelector("#exactness"), plotly);
     this.advisor = new Advisor(root.querySelector("#advisor"), plotly, Boolean(given.advises));
@@ -148,14 +149,6 @@ export class Stage {
     race.isRevealed = !race.isRecording;
   }
 
-  /** Redraws after the player has moved. An open inspector follows the current round. */
-  #moved() {
-    const { index } = this.player.view;
-    const follows = index !== undefined && ![null, index].includes(this.inspector.index);
-    if (follows) this.inspector.show(this.#race, index);
-    else this.drawLive();
-  }
-
   #showTab(name) {
     this.#tab = this.root.dataset.showing = name;
     for (const panel of this.root.querySelectorAll("[data-panel]")) panel.hidden = panel.dataset.panel !== name;
@@ -163,12 +156,12 @@ export class Stage {
   }
 
   #listen() {
-    const [always, playback] = [this.#actions(), this.#playback()];
+    const always = this.#actions();
     const act = (name, ...details) => {
       const canPlay = this.#tab === "race" && this.#race.rounds.speculative.length;
       const offered = this.parts.flatMap((part) => [part.actions?.[name], canPlay && part.playback?.[name]]);
       if (offered.some((own) => own && own(...details) !== false)) return true;
-      const action = always[name] ?? (canPlay ? playback[name] : undefined);
+      const action = always[name] ?? (canPlay ? playback(this.#race, this.player, this.inspector)[name] : undefined);
       action?.(...details);
       return Boolean(action);
     };
@@ -212,26 +205,6 @@ export class Stage {
       apply: () => this.advisor.apply(server.apply),
       copy: (index) => this.advisor.copy(index),
       scene: (index) => scenes[index] && server.scene(scenes[index]),
-    };
-  }
-
-  #playback() {
-    const { player, inspector } = this;
-    const inspect = (index, lane) => inspector.show(this.#race, index, undefined, lane);
-    const inHand = () => player.view.index ?? Math.max(0, this.#race.until("speculative", player.view.time).length - 1);
-    return {
-      forward: () => player.step(1),
-      back: () => player.step(-1),
-      nextRound: () => player.step(1, true),
-      lastRound: () => player.step(-1, true),
-      start: () => player.seek(0),
-      end: () => player.toEnd(),
-      toggle: () => player.toggle(),
-      replay: () => player.play("real", true),
-      slow: () => (player.mode === "slow" ? player.toggle() : player.play("slow")),
-      inspect: () => (inspector.index === null ? inspect(inHand()) : inspector.close()),
-      earlier: () => inspect(inspector.index - 1, inspector.lane),
-      later: () => inspect(inspector.index + 1, inspector.lane),
     };
   }
 }

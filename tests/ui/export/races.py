@@ -6,6 +6,7 @@ import re
 from dataclasses import asdict
 
 from specdec.events import Node, Seconds, Stats, Step
+from specdec.race.race import step_event
 from specdec.race.recording import Recording
 from specdec.ui import assets
 from tests.recordings import VERSION_1, VERSION_2
@@ -32,11 +33,7 @@ def written(tokens, draft=(4, 2, "model"), theirs=None, **about):
     speedup = ours.tokens_per_second / plain.tokens_per_second
     outcome = {"speculative": asdict(ours), "baseline": asdict(plain), "speedup": speedup}
     outcome |= {"speedup_with_prefill": speedup, "same_text": True, "why_different": None}
-    steps = [
-        {"type": "step", "lane": lane, "step": {k: v for k, v in asdict(s).items() if k != "seed"}}
-        for lane in lanes
-        for s in lanes[lane]
-    ]
+    steps = [step_event(lane, s) for lane in lanes for s in lanes[lane]]
     start = json.loads(VERSION_1.read_bytes())["race"] | about | {"type": "start"}
     return Recording.of([start, *steps, {"type": "end", "outcome": outcome}])
 

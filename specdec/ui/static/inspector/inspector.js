@@ -91,6 +91,13 @@ export class Inspector {
     this.changed();
   }
 
+  /** Redraws after the player has moved to this moment. While open, it goes to the current round. */
+  follow(race, { index }) {
+    const follows = index !== undefined && ![null, index].includes(this.index);
+    if (follows) this.show(race, index);
+    else this.changed();
+  }
+
   close() {
     [this.index, this.root.hidden] = [null, true];
     this.changed();

@@ -75,6 +75,7 @@ const isOver = (race) => Boolean(race.outcome && race.isRevealed);
 
 function content(race, shown, status, phase) {
   if (race.failure) return [make("div", "message failure", race.failure)];
+  if (race.isAlone) return [make("div", "tiles", ...drafts(race, shown))];
   if (isOver(race)) return result(race);
   if (shown.speculative.length || phase) return soFar(race, shown);
   return status ? progress(status) : [make("div", "message", MESSAGES[race.state])];

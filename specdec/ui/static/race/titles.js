@@ -27,7 +27,9 @@ function names(methods) {
   });
 }
 
-export function laneTitles({ about, rival }) {
+export function laneTitles({ about, rival, isAlone }) {
+  // A lone Result does not know its method, only whether anything was drafted.
+  if (isAlone) return [{ title: "Answer", subtitle: subtitle(about.method.name === "baseline" && BASELINE) }, { title: "", subtitle: "" }];
   const methods = [about?.method, rival ?? BASELINE];
   const titles = rival ? names(methods) : ["Speculative", "Baseline"];
   return methods.map((method, index) => {
