@@ -86,7 +86,7 @@ class Decoder:
     def race(self, prompt: Prompt, **settings: Any) -> Race:
         """Answers the prompt with and without speculation, in turns and with the same seed."""
         live = LiveRace(Request(self._pair, prompt, Settings.parse(settings)))
-        for _ in live.run():
+        for _ in live.run(chances=True):
             pass
         race = live.result()
         warn_of_notes([race.speculative, race.baseline])

@@ -24,14 +24,14 @@ class LiveRace:
         self._start = start_event(request, self._rival)
         self._steps: dict[str, list[Step]] = {lane: [] for lane in LANES}
 
-    def run(self, report: Report = quiet) -> Iterator[tuple[str, Step]]:
+    def run(self, report: Report = quiet, chances: bool = False) -> Iterator[tuple[str, Step]]:
         """Always advances the lane that has used less time, and yields its name and its Step."""
         request = self._request
         methods = [request.method, self._rival]
         ours, theirs = open_lanes([request], methods, report, caches=self._caches)
         explain = functools.partial(add_decisions, request)
-        second = theirs.steps(None if self._rival == BASELINE else explain)
-        lanes = {"speculative": ours.steps(explain), "baseline": second}
+        second = theirs.steps(None if self._rival == BASELINE else explain, chances)
+        lanes = {"speculative": ours.steps(explain, chances), "baseline": second}
         for lane, step in take_turns(lanes, lambda s: s.seconds.prefill + s.seconds.decode):
             self._steps[lane].append(step)
             yield lane, step
