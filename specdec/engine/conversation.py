@@ -46,12 +46,15 @@ class Conversation:
     def send(self, text: str) -> Result:
         """Answers the user's next message. Calls from several threads take turns."""
         with self._lock:
-            result = Result.of(self.stream(text))
+            result = Result.of(self._begin(text, chances=True))
         warn_of_notes([result])
         return result
 
     def stream(self, text: str) -> Generator[Step, None, None]:
         """Yields a Step for each round. `messages` has the turn by the time of the last Step."""
+        return self._begin(text, chances=False)
+
+    def _begin(self, text: str, chances: bool) -> Generator[Step, None, None]:
         if not isinstance(text, str):
             raise SpecdecError(f"A message is a string, not {type(text).__name__}.")
         if not isinstance(self.messages, list):
@@ -59,16 +62,18 @@ class Conversation:
         question = {"role": "user", "content": require_content(text)}
         with self._lock:
             request = self._turn = Request(self._pair, [*self.messages, question], self._settings)
-        return self._answer(request, question)
+        return self._answer(request, question, chances)
 
-    def _answer(self, request: Request, question: Message) -> Generator[Step, None, None]:
+    def _answer(
+        self, request: Request, question: Message, chances: bool
+    ) -> Generator[Step, None, None]:
         steps, answer, is_over = None, "", False
         while not is_over:
             with self._lock:
                 if self._turn is not request:
                     raise SpecdecError("A later turn has begun, so this one has been dropped.")
                 try:
-                    steps = steps or Session([request], caches=self._caches).steps()
+                    steps = steps or Session([request], caches=self._caches).steps(chances=chances)
                     step = next(steps)
                 except Exception:  # A device that failed, or ran short, is better off without them.
                     self._caches.clear()

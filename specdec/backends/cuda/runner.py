@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...core.chances import Answer, Question
 from ...core.interfaces import Runner
 from ...core.sampling import Logits, Sampler
 from ...core.tree import Tree
 from ...core.verifiers import Verifier, Verify
 from ..reference.runner import ReferenceModel
 from ..slots import Slots
+from .chances import answers
 from .drafting import DeviceDraft, GraphDrawer
 from .graphs import Eager
 from .kernels import fallbacks
@@ -129,6 +131,12 @@ class CudaRunner(Runner):
         no_branch = row.new_zeros((1, 0), dtype=torch.int64)
         scores = DeviceSampler(sampler, context, logits.workspace).scores(row, no_branch)
         return scores[0].softmax(0).cpu().numpy()
+
+    @torch.inference_mode()
+    def log_probabilities(self, questions: Sequence[Question], sampler: Sampler) -> list[Answer]:
+        if all(isinstance(question.logits, DeviceLogits) for question in questions):
+            return answers(questions, sampler)
+        return super().log_probabilities(questions, sampler)
 
     @torch.inference_mode()
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
