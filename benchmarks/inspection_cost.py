@@ -1,4 +1,4 @@
-"""Measures what gathering p and q adds to a lane. It runs between rounds, off the lane's clock.
+"""Measures what the inspector and a Result's table add. Both run between rounds, off the clock.
 
 python -m benchmarks.inspection_cost [PAIR]
 """
@@ -36,12 +36,21 @@ def seconds(request: Request) -> tuple[float, float]:
     return sum(spent), result.stats.decode_seconds
 
 
+def table_seconds(request: Request) -> tuple[float, float]:
+    """Returns all the seconds between rounds when the table is filled, and those of decoding."""
+    steps = Session([request]).steps(chances=True)
+    started = perf_counter()
+    decoding = Result.of(steps).stats.decode_seconds
+    return perf_counter() - started - decoding, decoding
+
+
 def main(name: str = "smollm2") -> None:
     pair, tasks = Catalogue.read().get(name).load(quiet), first_of_each(read_prompts(), 1)[:3]
     for case, settings in CASES.items():
-        each = [seconds(Request(pair, task.prompt, settings)) for task in tasks]
-        gathering, decoding = map(sum, zip(*each, strict=True))
-        print(f"{case}: {gathering / decoding:.1%}")
+        for part, measure in (("inspector", seconds), ("table", table_seconds)):
+            each = [measure(Request(pair, task.prompt, settings)) for task in tasks]
+            gathering, decoding = map(sum, zip(*each, strict=True))
+            print(f"{case}, {part}: {gathering / decoding:.1%}")
 
 
 if __name__ == "__main__":
