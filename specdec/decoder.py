@@ -11,6 +11,7 @@ from .engine.session import Session
 from .errors import SpecdecError
 from .events import Result, Step, warn_of_notes
 from .loading.loaded_pair import LoadedPair
+from .loading.naming import pinned
 from .race.exactness import Exactness
 from .race.live import LiveRace
 from .race.race import Race
@@ -37,6 +38,8 @@ class Decoder:
         quantize: str | None = None,
         draft_quantize: str | None = "auto",
         check_memory: bool = True,
+        revision: str | None = None,
+        draft_revision: str | None = None,
     ) -> "Decoder":
         """Loads each model from a hub id, a folder or a transformers model, which it leaves alone.
 
@@ -52,6 +55,7 @@ class Decoder:
                 "check_memory": check_memory,
             }
         )
+        target, draft = pinned(target, revision), pinned(draft, draft_revision, "draft_revision")
         return cls(LoadedPair.load(target, draft, tokenizer, options))
 
     def generate(self, prompt: Prompt, **settings: Any) -> Result:
