@@ -63,7 +63,8 @@ def test_llama_cpp_is_tuned_and_timed_on_our_ids(bench, folders, monkeypatch):
     assert (draft["acceptance_rate"], draft["tokens_per_pass"], draft["alpha"]) == (0.75, 2, None)
     assert (status, plain["tokens_per_pass"], plain["token_seconds_p95"]) == (0, 1, None)
     entries = result["methods"][2:]
-    assert [[t["chosen"] for t in e["trials"]] for e in entries] == [[False, True]] * 2 + [[]]
+    chosen = [[trial["chosen"] for trial in entry["trials"]] for entry in entries]
+    assert chosen == [[False, True, False], [False, True], []]
     assert entries[1]["llama_cpp"]["flags"] == "--flash-attn off --spec-type draft-simple --pace 4"
 
     best, level, reading = result["overall"]["llama_cpp"]

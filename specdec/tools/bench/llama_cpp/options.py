@@ -21,17 +21,19 @@ def _match(length: int, copied: int) -> str:
     return f"--spec-ngram-simple-size-n {length} --spec-ngram-simple-size-m {copied}"
 
 
-# The flags that win for plain decoding are kept for the other ways.
+# The flags that win for plain decoding are kept for the other ways. With 3 or 7 drafts, a pass
+# has 4 or 8 rows, which fills the tiles of llama.cpp's kernels.
 _CANDIDATES = {
-    "plain": ["--flash-attn on", "--flash-attn off"],
+    "plain": ["--flash-attn on", "--flash-attn off", "--load-mode none"],
     "drafted": [
         f"--spec-type draft-simple {_draft(3)}",  # This is llama.cpp's default.
-        f"--spec-type draft-simple {_draft(7, 0.6)}",
-        f"--spec-type ngram-simple,draft-simple {_match(3, 3)} {_draft(3)}",
+        f"--spec-type draft-simple {_draft(7, 0.5)}",
+        f"--spec-type ngram-simple,draft-simple {_match(3, 7)} {_draft(7, 0.5)}",
     ],
     "n-gram": [
         f"--spec-type ngram-simple {_match(2, 3)}",
-        f"--spec-type ngram-simple {_match(3, 7)}",
+        f"--spec-type ngram-simple {_match(3, 3)}",
+        "--spec-type ngram-map-k --spec-ngram-map-k-size-n 3 --spec-ngram-map-k-size-m 7",
     ],
 }
 _PRECISION = re.compile(r"(?<![a-z\d])([IT]?Q\d\w*|B?F16|F32)$", re.IGNORECASE)
