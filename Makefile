@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
 # test-lowest cannot install the dev extra, whose Triton needs a newer torch.
-TEST_TOOLS := axe-playwright-python hatchling hypothesis ipykernel markdown-it-py nbclient \
+TEST_TOOLS := axe-playwright-python gguf hatchling hypothesis ipykernel markdown-it-py nbclient \
 	playwright pytest scipy spaces
 
 .PHONY: run test test-quick test-slow test-lowest test-gpu test-arm lint install

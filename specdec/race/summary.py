@@ -1,7 +1,6 @@
 """Describes a race before it starts: its prompt, settings, models and machine."""
 
 import datetime
-import json
 from pathlib import PurePath
 from typing import Any
 
@@ -10,8 +9,8 @@ from ..engine.request import Request
 from ..events import Event
 from ..loading.loaded_pair import LoadedPair
 from ..methods import BASELINE, Method
-from ..settings import Settings
 from ..template_kwargs import THINKING
+from .flat_settings import recorded
 
 _NO_CHAT = "This is not a chat model, so it continues the prompt instead of answering it."
 _NO_THINKING = "Thinking changes nothing here: no chat template with that switch is in use."
@@ -36,14 +35,6 @@ def start_event(request: Request, rival: Method = BASELINE) -> Event:
     if passes := request.pair.pass_seconds:
         event["passes"] = [{"tokens": rows, "seconds": seconds} for rows, seconds in passes]
     return event
-
-
-def recorded(settings: Settings) -> dict[str, Any]:
-    """A recording's settings are flat, so the template's values are JSON text, as in the flag."""
-    flat = settings.model_dump(mode="json", exclude={"seed", "inspect"})
-    if kwargs := flat.pop("chat_template_kwargs"):
-        flat["chat_template_kwargs"] = json.dumps(kwargs, ensure_ascii=False)
-    return flat
 
 
 def models(loaded: LoadedPair, tokens: int) -> list[dict[str, Any]]:

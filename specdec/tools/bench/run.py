@@ -27,9 +27,9 @@ from .llama_cpp.options import LlamaOptions
 from .peer_models import PeerModels
 from .peers import Peer
 from .results import Entry, PromptRuns, tabulate
+from .tables import INTERRUPTED
 
 FORMAT_VERSION = 2
-INTERRUPTED = "Interrupted."
 _WARM_UP_TOKENS = 16
 
 

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 Data = dict[str, Any]
 
+INTERRUPTED = "Interrupted."  # A result that Ctrl-C has cut short gives this reason.
+
 _LEGEND = (
     "hf is transformers. Its first round includes reading the prompt, so its tok/s and speed-up "
     "leave that round out; with prefill, everything counts. Intervals are 95%, over prompts."

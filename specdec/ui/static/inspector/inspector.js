@@ -85,7 +85,7 @@ export class Inspector {
   }
 
   show(race, index, selected, lane = "speculative") {
-    if (!race.rounds[lane][index]) return;
+    if (race.isServed || !race.rounds[lane][index]) return;
     [this.#race, this.index, this.lane, this.#chosen, this.#drawn] = [race, index, lane, selected, null];
     [this.root.hidden, this.root.dataset.lane] = [false, lane];
     this.changed();

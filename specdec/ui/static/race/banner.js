@@ -1,6 +1,7 @@
 // Draws the strip above the lanes, which shows what is loading, what went wrong, or the result.
 
 import { make, percent } from "../dom.js";
+import { serverSentence, serverTiles } from "../servers/banner.js";
 import { laneNames } from "../why/names.js";
 import { explain } from "../why/sentence.js";
 
@@ -20,6 +21,7 @@ function figuresOf(rounds) {
 }
 
 function drafts(race, lanes) {
+  if (race.isServed) return serverTiles(race, lanes, isOver(race)).map((parts) => tile(...parts));
   const [[alpha, perPass], theirs] = [lanes.speculative, lanes.baseline].map(figuresOf);
   const against = (figure) => `${laneNames(race)[1]}: ${figure}`;
   const captions = race.rival
@@ -37,17 +39,19 @@ function result(race) {
   const speed = tile("speedup", `${written}×`, verdict, `${withPrompt.toFixed(2)}× in all, with the prompt`);
   speed.title = "The first figure leaves out the time spent reading the prompt, and the second counts it";
   const seed = `seed ${race.about.seed}`;
-  const texts = same ? tile("match", "Same text", `all ${speculative.new_tokens} tokens`, seed) : tile("match", "Texts differ", "see below", seed);
+  const length = race.isServed ? "from both servers" : `all ${speculative.new_tokens} tokens`;
+  const texts = same ? tile("match", "Same text", length, seed) : tile("match", "Texts differ", "see below", seed);
   texts.title = "The seed fixes the random choices, so that a race can be repeated";
   speed.classList.add(written < 1 ? "bad" : "good");
   texts.classList.toggle("good", same);
-  const why = explain(race);
+  const why = race.isServed ? { words: serverSentence(race, true), sum: "", ending: "" } : explain(race);
   const sentence = why ? [make("p", "why", why.words, make("b", "", why.sum), why.ending)] : [];
   return [make("div", "tiles", speed, ...drafts(race, race.rounds), texts), ...sentence];
 }
 
 /** Says what the lanes are doing. It keeps the sentence's place, so that nothing moves at the end. */
 function meanwhile(race) {
+  if (race.isServed) return race.state === "running" || race.isRecording ? serverSentence(race, false) : "The requests were closed.";
   if (race.rival) return `This is ${laneNames(race).join(" against ")}. The big model checks all of a round's guesses in one pass.`;
   if (race.about?.method.name === "baseline") return "Neither lane guesses ahead: each pass of the big model writes one token.";
   return "One lane guesses ahead, and the big model checks all the guesses in one pass. A pass mostly waits for memory.";
@@ -86,10 +90,14 @@ function remarks(race, shown) {
   const { speculative, baseline } = isOver(race) || race.failure ? race.rounds : shown;
   const warnings = new Set([...speculative, ...baseline].flatMap((round) => round.notes));
   const notes = [...(race.about?.notes ?? [])];
+  if (isOver(race) && race.isServed) {
+    for (const text of race.outcome.warnings) warnings.add(text);
+    notes.push(...race.outcome.notes);
+  }
   const different = isOver(race) && race.outcome.why_different;
   if (different) {
     const { verifier, temperature } = race.about.settings;
-    if (verifier === "rejection" && temperature > 0) notes.unshift(different);
+    if (race.isServed || (verifier === "rejection" && temperature > 0)) notes.unshift(different);
     else warnings.add(different);
   }
   const warning = (text) => make("p", "remark warning", make("strong", "", "Warning: "), text);

@@ -30,6 +30,7 @@ function names(methods) {
 export function laneTitles({ about, rival, isAlone }) {
   // A lone Result does not know its method, only whether anything was drafted.
   if (isAlone) return [{ title: "Answer", subtitle: subtitle(about.method.name === "baseline" && BASELINE) }, { title: "", subtitle: "" }];
+  if (about?.servers) return ["Speculative", "Baseline"].map((title, index) => ({ title, subtitle: `${about.servers[index].software} server` }));
   const methods = [about?.method, rival ?? BASELINE];
   const titles = rival ? names(methods) : ["Speculative", "Baseline"];
   return methods.map((method, index) => {

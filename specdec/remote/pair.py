@@ -1,0 +1,82 @@
+"""Holds the two servers of a race, and says what their reports lack."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..errors import SpecdecError
+from ..race.race import LANES
+from .answer import Answer
+from .requests import LLAMA_CPP, OTHER, SGLANG, VLLM, Served
+from .server import USUAL_PATIENCE, Server, keys
+
+_NO_DRAFTS = {
+    LLAMA_CPP: "It drafts only if it was started with --spec-type.",
+    VLLM: "vLLM reports them from 0.32 on, with --per-request-spec-decode-metrics detailed.",
+    SGLANG: "It drafts only if it was started with --speculative-algorithm.",
+    OTHER: "The OpenAI protocol has no place for them.",
+}
+
+
+@dataclass(frozen=True)
+class ServerPair:
+    speculative: Server
+    baseline: Server
+    # No address tells whether two servers share a device, so they take turns unless this is set.
+    at_once: bool = False
+
+    @classmethod
+    def parse(
+        cls,
+        urls: tuple[str, str],
+        model: str | None = None,
+        patience: float = USUAL_PATIENCE,
+        at_once: bool = False,
+    ) -> "ServerPair":
+        """Takes the keys from the environment."""
+        first, second = (
+            replace(Server.parse(f"The {lane} server", url, key), model=model, patience=patience)
+            for lane, url, key in zip(LANES, urls, keys(), strict=True)
+        )
+        if first.url("") == second.url(""):
+            raise SpecdecError(
+                "Both addresses name the same server. Start one with speculation and one without."
+            )
+        return cls(first, second, at_once)
+
+    def __iter__(self) -> Iterator[Server]:
+        return iter((self.speculative, self.baseline))
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return *self.speculative.secrets, *self.baseline.secrets
+
+    def with_addresses(self) -> "ServerPair":
+        """Has messages say where each server is, for a reader who may know that."""
+        first, second = (replace(each, name=f"{each.name} at {each.origin}") for each in self)
+        return replace(self, speculative=first, baseline=second)
+
+    def described(self, served: Sequence[Served]) -> list[dict[str, str]]:
+        return [
+            {"software": each.software, "model": server.hide(each.short_name)}
+            for server, each in zip(self, served, strict=True)
+        ]
+
+
+def doubts(
+    servers: Sequence[dict[str, str]], ours: Sequence[Answer], theirs: Sequence[Answer]
+) -> Iterator[str]:
+    """Yields whatever suggests that the answers do not compare speculation with its absence."""
+    first, second = servers
+    if not any(map(has_drafts, ours)):
+        yield f"The speculative server reported no drafts. {_NO_DRAFTS[first['software']]}"
+    if any(map(has_drafts, theirs)):
+        yield "The baseline server drafted too. Are the two addresses the right way round?"
+    if first["model"] != second["model"]:
+        yield f"The servers name different models: {first['model']} and {second['model']}."
+    for lane, answers in zip(LANES, (ours, theirs), strict=True):
+        if any(answer.cached for answer in answers):
+            yield f"The {lane} server took part of a prompt from its cache, and so began sooner."
+
+
+def has_drafts(answer: Answer) -> bool:
+    return bool(answer.drafts and answer.drafts.drafted)

@@ -1,0 +1,1 @@
+"""Times two servers under growing load, to find where speculation stops paying."""
