@@ -10,6 +10,7 @@ from . import ending, terminal
 from .advise import advise
 from .app import app
 from .bench import bench
+from .chat import chat
 from .doctor import doctor
 from .generate import generate
 from .help import Command
@@ -23,7 +24,7 @@ commands = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 120},
 )
-for command in (app, generate, replay, bench, advise, doctor):
+for command in (app, generate, chat, replay, bench, advise, doctor):
     commands.command(cls=Command, short_help=command.__doc__)(command)  # Typer would cut it short.
 
 

@@ -44,11 +44,21 @@ def settle_encoding() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8" if unchosen else None, errors="backslashreplace")
+    if isinstance(sys.stdin, io.TextIOWrapper):  # A prompt with a stray byte is refused later.
+        sys.stdin.reconfigure(encoding="utf-8" if unchosen else None, errors="surrogateescape")
 
 
 def tell(*lines: str, style: str = "dim") -> None:
     for line in lines:
         Console(stderr=True, soft_wrap=True).print(text(line, style))
+
+
+def ask(prompt: str) -> str:
+    """Reads a line. The prompt stays out of a file or a pipe that takes the results."""
+    if sys.stdout.isatty():
+        return input(prompt)
+    print(prompt, end="", file=sys.stderr, flush=True)
+    return input()
 
 
 def show(lines: Iterable[tuple[str, str]]) -> None:
@@ -119,13 +129,18 @@ def _style(node: Node) -> Style:
     return Style.parse(_LOOKED_UP) if node.verdict == "accepted" else style + Style(italic=True)
 
 
+def show_legend(looked_up: bool) -> None:
+    """Says what the colours of `stream` mean, if it has any."""
+    if (console := Console(soft_wrap=True)).color_system:
+        legend = _STYLES | ({"looked up": _LOOKED_UP} if looked_up else {})
+        console.print(*(text(meaning, style) for meaning, style in legend.items()), sep="  ")
+
+
 def show_figures(result: Result) -> None:
     console, stats = Console(soft_wrap=True, highlight=False), result.stats
     console.print()
-    if stats.drafted and console.color_system:
-        looked_up = any(node.source == "lookup" for step in result.steps for node in step.nodes)
-        legend = _STYLES | ({"looked up": _LOOKED_UP} if looked_up else {})
-        console.print(*(text(meaning, style) for meaning, style in legend.items()), sep="  ")
+    if stats.drafted:
+        show_legend(any(node.source == "lookup" for step in result.steps for node in step.nodes))
     console.print(
         f"{stats.new_tokens} tokens in {stats.decode_seconds:.2f} s: "
         f"{stats.tokens_per_second:.1f} tokens/s, after {stats.prefill_seconds:.2f} s of prefill\n"

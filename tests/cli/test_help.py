@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-COMMANDS = "app", "generate", "replay", "bench", "advise", "doctor"
+COMMANDS = "app", "generate", "chat", "replay", "bench", "advise", "doctor"
 
 
 @pytest.fixture
