@@ -22,6 +22,7 @@ STYLES = (
     "why/why.css",
     "tour/tour.css",
     "visit/visit.css",
+    "conversation/conversation.css",
     "export/export.css",
     "narrow.css",
     "presenter.css",

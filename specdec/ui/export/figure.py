@@ -153,7 +153,11 @@ class _Figure:
         sampling, temperature = "", race.settings.get("temperature")
         if isinstance(temperature, int | float) and not isinstance(temperature, bool):
             sampling = self._say("temperature", temperature=rounded(temperature, 3))
-        parts = filter(None, (models, method, sampling, race.machine, race.date))
+        roles, context = [said.role for said in race.earlier], ""
+        if roles:
+            turns = roles.count("user")
+            context = self._say("turn", turn=turns + 1) if turns else self._say("system")
+        parts = filter(None, (models, method, sampling, context, race.machine, race.date))
         lines = enumerate(self._wrapper.plain(" · ".join(parts), box))
         return [{"text": text, "y": box["y"] + index * box["leading"]} for index, text in lines]
 

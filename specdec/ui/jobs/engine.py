@@ -1,10 +1,14 @@
 """Runs what a visitor asks for, on a pair that it keeps in memory."""
 
+import contextlib
 import gc
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from ...backends.devices import best_device
+from ...engine.caches import Caches
+from ...engine.conversation import require_chat
 from ...engine.request import Request
 from ...errors import SpecdecError, prefixed
 from ...events import Event, Events, Report
@@ -19,6 +23,7 @@ from ...race.sweep import sweep
 from ...tools import advisor
 from ...tools.prompt_files import Task, read_prompts
 from ..access import on_a_space
+from .allowance import Visitor
 from .pair_choices import offer
 from .preflight import vet
 from .requests import AdviceRequest, RaceRequest
@@ -32,6 +37,8 @@ class LocalEngine:
     def __init__(self) -> None:
         self._loaded: tuple[Pair, LoadedPair] | None = None
         self._has_old_timings = False
+        self._caches = Caches(), Caches()  # The lanes of the last race left these.
+        self._visitor: Visitor | None = None  # That race was this visitor's.
 
     def choose(
         self, catalogue: Catalogue, changes: dict[str, Any], report: Report
@@ -62,9 +69,14 @@ class LocalEngine:
         yield from ()
 
     def race(self, asked: RaceRequest, report: Report) -> Events:
-        yield from run(asked, self._load(asked.pair, report), report)
+        # Run always reads its whole prompt. Nor may a prefill's time give away another's words.
+        if not asked.follows_up or asked.visitor != self._visitor:
+            self._forget()
+        self._visitor = asked.visitor
+        yield from run(asked, self._load(asked.pair, report), report, self._caches)
 
     def advise(self, asked: AdviceRequest, report: Report) -> Events:
+        self._forget()
         pair, notes = asked.pair, []
         try:
             self._load(pair, report)
@@ -82,8 +94,13 @@ class LocalEngine:
         advice["best"]["pair_failed"] = pair != asked.pair
         yield {"type": "advice", "advice": advice}
 
+    def _forget(self) -> None:
+        for caches in self._caches:
+            caches.clear()
+
     def _load(self, pair: Pair, report: Report) -> LoadedPair:
         if self._loaded and self._loaded[0] != pair:
+            self._forget()
             vet(pair, self._loaded[1], report)
             self._loaded = None
         if self._loaded is None:
@@ -94,23 +111,33 @@ class LocalEngine:
 
 
 def request_for(asked: RaceRequest, loaded: LoadedPair) -> Request:
-    request = Request(loaded, asked.prompt, asked.settings)
+    if asked.earlier:
+        require_chat(loaded, asked.settings)
+    request = Request(loaded, asked.messages if asked.earlier else asked.prompt, asked.settings)
     if asked.limits:
-        asked.limits.check_prompt(tokens=len(request.prompt))
+        asked.limits.check_prompt(tokens=len(request.prompt), follows_up=asked.follows_up)
     with prefixed("The second lane cannot run."):
         request.resolve(asked.rival)
     return exactness.sampling_request(request) if asked.exactness else request
 
 
-def run(asked: RaceRequest, loaded: LoadedPair, report: Report) -> Events:
+def run(
+    asked: RaceRequest, loaded: LoadedPair, report: Report, caches: Sequence[Caches] = ()
+) -> Events:
     request = request_for(asked, loaded)
     if asked.exactness:
         yield from exactness.experiment(request, report)
         return
     timings.time_passes(loaded, report)
-    yield from (
-        sweep(request, report) if asked.sweep else LiveRace(request, asked.rival).events(report)
+    events = (
+        sweep(request, report)
+        if asked.sweep
+        else LiveRace(request, asked.rival, caches).events(report)
     )
+    said = {"prompt": asked.prompt, "earlier": list(asked.earlier)} if asked.earlier else {}
+    with contextlib.closing(events):
+        yield next(events) | said  # The first is the start event.
+        yield from events
 
 
 def ready(loaded: LoadedPair) -> Event:

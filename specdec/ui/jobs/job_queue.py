@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ...engine.prompts import require_content
+from ...engine.prompts import Message, require_content
 from ...errors import SpecdecError
 from ...events import Events, Report
 from ...loading.pairs import Pair
@@ -19,7 +19,7 @@ from ...settings import Settings
 from .allowance import Allowance, Clock, Visitor
 from .job import Cancelled, Job
 from .limits import Limits
-from .requests import NO_ADVISOR, NO_SWEEP, AdviceRequest, Engine, RaceRequest, failure
+from .requests import NO_ADVISOR, NO_SWEEP, AdviceRequest, Engine, RaceRequest, failure, has_turns
 
 # The page is updated only this often, since the browser may share the decoder's cores.
 _UPDATE_SECONDS = 0.2
@@ -78,6 +78,7 @@ class JobQueue:
         exactness: bool = False,
         rival: Method = BASELINE,
         sweep: bool = False,
+        earlier: tuple[Message, ...] = (),
     ) -> Job:
         """Queues a race in place of the visitor's earlier one, or refuses it at once."""
         if sweep and self.limits:
@@ -85,7 +86,8 @@ class JobQueue:
         self.leave(visitor)
         require_content(prompt)
         if self.limits and self._allowance:
-            self.limits.check_prompt(characters=len(prompt))
+            characters = len(prompt) + sum(len(message["content"]) for message in earlier)
+            self.limits.check_prompt(characters, follows_up=has_turns(earlier))
             self.limits.check_settings(settings)
             self._allowance.check(visitor)
             live = [race for race in self._races if not (race[1].over or race[1].cancelled)]
@@ -95,7 +97,8 @@ class JobQueue:
             )
 
         def work(pair: Pair, report: Report) -> Events:
-            asked = RaceRequest(pair, prompt, settings, self.limits, exactness, rival, sweep)
+            kind = exactness, rival, sweep
+            asked = RaceRequest(pair, prompt, settings, self.limits, *kind, earlier, visitor)
             events = self._engine.race(asked, report)
             return _counted(events, self._allowance, visitor) if self._allowance else events
 

@@ -44,13 +44,16 @@ class Limits:
                 "Try again in a minute."
             )
 
-    def check_prompt(self, characters: int = 0, tokens: int = 0) -> None:
+    def check_prompt(self, characters: int = 0, tokens: int = 0, follows_up: bool = False) -> None:
+        """A system prompt and the earlier turns count as part of the prompt."""
+        what = "conversation" if follows_up else "prompt"
+        advice = "Press Run to start another." if follows_up else "Shorten it."
         for size, most, unit in (
             (characters, self.prompt_characters, "characters"),
             (tokens, self.prompt_tokens, "tokens"),
         ):
             if size > most:
                 raise SpecdecError(
-                    f"The prompt has {size:,} {unit}, but a public server takes at most "
-                    f"{most:,}. Shorten it."
+                    f"The {what} has {size:,} {unit}, but a public server takes at most "
+                    f"{most:,}. {advice}"
                 )

@@ -4,11 +4,13 @@ import logging
 from dataclasses import dataclass
 from typing import Protocol
 
+from ...engine.prompts import Message
 from ...errors import SpecdecError, first_line
 from ...events import Event, Events, Report
 from ...loading.pairs import Catalogue, Pair
 from ...methods import BASELINE, Method
 from ...settings import Settings
+from .allowance import Visitor
 from .limits import Limits
 
 NO_ADVISOR = (
@@ -30,6 +32,20 @@ class RaceRequest:
     exactness: bool = False  # If it is set, the exactness test runs in place of the race.
     rival: Method = BASELINE  # The second lane runs this.
     sweep: bool = False  # If it is set, the prompt is raced at every gamma instead.
+    earlier: tuple[Message, ...] = ()  # These come before the prompt: a system prompt, and turns.
+    visitor: Visitor | None = None
+
+    @property
+    def messages(self) -> list[Message]:
+        return [*self.earlier, {"role": "user", "content": self.prompt}]
+
+    @property
+    def follows_up(self) -> bool:
+        return has_turns(self.earlier)
+
+
+def has_turns(earlier: tuple[Message, ...]) -> bool:
+    return any(message["role"] != "system" for message in earlier)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from ..jobs.job_queue import JobQueue, Update
 from ..jobs.requests import AdviceRequest
 from ..standalone import file_format
 from .controls import Controls
+from .follow_up import FollowUpForm
 from .forms import AdviceForm
 from .pair_control import FirstPair, show_choice
 from .scenes import Scene
@@ -37,14 +38,23 @@ def build(
         async for update in jobs.follow_preload():
             yield update | {"racing": False}
 
+    def start_afresh(visitor: Visitor, values: tuple[Any, ...], **kind: Any) -> Job:
+        return jobs.race(visitor, *controls.read(values), earlier=controls.system(values), **kind)
+
     def start_race(visitor: Visitor, *values: Any) -> Job:
-        return jobs.race(visitor, *controls.read(values), rival=controls.rival(values))
+        return start_afresh(visitor, values, rival=controls.rival(values))
 
     def start_test(visitor: Visitor, *values: Any) -> Job:
-        return jobs.race(visitor, *controls.read(values), exactness=True)
+        return start_afresh(visitor, values, exactness=True)
 
     def start_sweep(visitor: Visitor, *values: Any) -> Job:
-        return jobs.race(visitor, *controls.read(values), sweep=True)
+        return start_afresh(visitor, values, sweep=True)
+
+    def start_follow_up(visitor: Visitor, earlier: Any, message: Any, *values: Any) -> Job:
+        (pair, _, asked), rival = controls.read(values), controls.rival(values)
+        form = FollowUpForm.parse({"earlier": earlier, "message": message})
+        said = tuple(each.model_dump() for each in form.earlier)
+        return jobs.race(visitor, pair, form.message, asked, rival=rival, earlier=said)
 
     def start_advice(visitor: Visitor, drafts: Any, prompts: Any, *values: Any) -> Job:
         pair, _, asked = controls.read(values)
@@ -99,6 +109,8 @@ def build(
             names = "sample", "ask-sweep", "advise", "scene", "leave"
             sample, sweep, advise, scene, give_way = (gr.Button(elem_id=name) for name in names)
             question = [gr.Textbox(elem_id=name) for name in ("asked-drafts", "asked-prompts")]
+            follow = gr.Button(elem_id="ask-follow-up")
+            turn = [gr.Textbox(elem_id=name) for name in ("asked-earlier", "asked-message")]
             samples, points, advice = map(_relay, ("test", "sweep", "advice"))
             if not isinstance(first, str):
                 show_choice(page, controls.pair, catalogue, first, **streamed)
@@ -117,7 +129,9 @@ def build(
                 runner(start_advice), [*question, *fields], advice, js=ask, **streamed
             ),
         }
-        for kind, event in asked.items():
+        tell = "specdecBridge.withFollowUp"
+        later = follow.click(runner(start_follow_up), [*turn, *fields], stage, js=tell, **streamed)
+        for kind, event in [*asked.items(), ("race", later)]:
             event.success(None, js=f"specdecBridge.{kind}.ended")
             event.failure(None, js=f"specdecBridge.{kind}.refused")
         setting = scene.click(None, fields, fields, js="specdecBridge.setControls")

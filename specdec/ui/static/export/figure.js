@@ -1,6 +1,7 @@
 // Makes a race's figure. figure.svg holds the drawing, and figure.json its words and sizes. This module
 // works out the values, as ui/export/figure.py does for the command. A test holds the two equal.
 
+import { turnsBefore } from "../conversation/earlier.js";
 import { isDropped, LANES } from "../race/race.js";
 import { fill, rounded } from "./template.js";
 import { Wrapper } from "./wrapping.js";
@@ -132,11 +133,12 @@ class Figure {
     const [target, draft] = race.models.map(({ name }) => this.#fit(name, "name"));
     const drafted = LANES.some((lane) => lanes[lane].some(({ nodes }) => nodes.some((node) => node.source === "model")));
     const [ours, theirs] = LANES.map((lane) => this.#method(lane));
-    const { temperature } = race.settings;
+    const [{ temperature }, turns] = [race.settings, turnsBefore(race)];
     const parts = [
       draft && drafted ? this.#say("drafted_by", { target, draft }) : target,
       race.rival ? this.#say("against", { ours, theirs }) : ours,
       typeof temperature === "number" ? this.#say("temperature", { temperature: rounded(temperature, 3) }) : "",
+      turns ? this.#say("turn", { turn: turns + 1 }) : race.earlier?.length && this.#say("system"),
       race.machine,
       race.date,
     ];

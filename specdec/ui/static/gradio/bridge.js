@@ -11,6 +11,7 @@ const UNCHANGED = { __type__: "update" };
 const names = Object.keys(given.fields);
 let stage, feeds, turns, hints, memory, connection;
 let coming = null; // These values are on their way to the controls.
+let following = []; // These are the earlier messages and the text of the latest follow-up.
 let hasGivenUp = false; // Gradio has lost the server, and will reload the page when it is back.
 
 function setControls(values, thenRun = false) {
@@ -60,6 +61,16 @@ function ask(feed) {
   lose(feed);
 }
 
+/** Starts a race as Run does, but with a button of its own. It returns whether it has. */
+function followUp(...asked) {
+  if (hasGivenUp || turns.isRacing) return false;
+  following = asked;
+  turns.admitRace();
+  specdecBridge.pressed();
+  button("ask-follow-up").click();
+  return true;
+}
+
 function listen() {
   // This is heard ahead of Gradio, which so never sees a press that must wait.
   button("actions").addEventListener("click", (event) => {
@@ -93,6 +104,7 @@ const loading = Promise.all([...imported, drawn("seed"), drawn("scene")]).then((
     server: {
       run: () => button("run").click(),
       stop: () => button("stop").click(),
+      followUp,
       sample: () => ask(feeds.test),
       sweep: () => ask(feeds.sweep),
       advise: () => ask(feeds.advice),
@@ -144,6 +156,7 @@ window.specdecBridge = {
   },
   // The last value is that of the event's output, which the server does not take.
   withQuestion: (_drafts, _prompts, ...values) => [...stage.advisor.question, ...values.slice(0, -1)],
+  withFollowUp: (_earlier, _message, ...values) => [...following, ...values.slice(0, -1)],
   setControls: () => names.map((_, index) => coming.values[index] ?? UNCHANGED),
   controlsAreSet(...values) {
     if (coming.thenRun) turns.replaceRace();

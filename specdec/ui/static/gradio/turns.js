@@ -13,6 +13,10 @@ export class Turns {
     this.races = races;
   }
 
+  get isRacing() {
+    return this.#open.has(this.races);
+  }
+
   /** Answers a press of Run, and says whether Gradio may send it now. If not, it is sent later. */
   admitRace() {
     this.#wantsRace = this.#open.has(this.races);

@@ -1,0 +1,22 @@
+"""Checks what the browser sends for a follow-up, since the server keeps no conversation."""
+
+from typing import Annotated
+
+from pydantic import FailFast, Field
+
+from ...engine.prompts import MAX_CHARACTERS
+from ...race.recording import MAX_MESSAGES, Said
+from ...settings import Checked
+
+
+class FollowUpForm(Checked):
+    earlier: Annotated[list[Said], FailFast()] = Field(
+        min_length=1,
+        max_length=MAX_MESSAGES,
+        description=f"A conversation has 1 to {MAX_MESSAGES:,} messages, each with a role and a "
+        "text. Press Run to start another.",
+    )
+    message: str = Field(
+        max_length=MAX_CHARACTERS,
+        description=f"Valid Unicode of at most {MAX_CHARACTERS:,} characters.",
+    )
