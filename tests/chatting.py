@@ -1,6 +1,7 @@
 """Tiny chat models, and a count of the tokens that they read."""
 
 import collections
+import itertools
 
 import tokenizers
 import transformers
@@ -65,3 +66,19 @@ def count_reads(monkeypatch, pair):
     for kind in {type(model.runner(1, 1)) for model in models.values()}:
         monkeypatch.setattr(kind, "prefill", counting(kind.prefill))
     return reads
+
+
+def saved_pair(folder):
+    """Saves a chat model and its draft, and returns their folders."""
+    target = tiny(max_position_embeddings=2048)
+    for name, model in (("target", target), ("draft", blurred(target))):
+        model.save_pretrained(folder / name)
+        letters().save_pretrained(folder / name)
+    return str(folder / "target"), str(folder / "draft")
+
+
+def said(*contents, system=None):
+    """Returns the messages of a conversation in which the user speaks first."""
+    turns = zip(itertools.cycle(["user", "assistant"]), contents)
+    opening = [("system", system)] if system else []
+    return [{"role": role, "content": content} for role, content in (*opening, *turns)]

@@ -44,6 +44,7 @@ def chat(
         if Method.of(settings.method, settings.gamma).timed:
             pair.costs(report)  # The first answer would otherwise wait for this, without a bar.
     terminal.tell(*pair.describe())
+    terminal.settle_input()
     with contextlib.suppress(EOFError):
         if sys.stdin.isatty():
             _talk(conversation)

@@ -40,12 +40,19 @@ def settle_encoding() -> None:
 
     If the user has chosen an encoding, a character that it lacks is spelt out.
     """
-    unchosen = sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8" if unchosen else None, errors="backslashreplace")
-    if isinstance(sys.stdin, io.TextIOWrapper):  # A prompt with a stray byte is refused later.
-        sys.stdin.reconfigure(encoding="utf-8" if unchosen else None, errors="surrogateescape")
+            stream.reconfigure(encoding=_encoding(), errors="backslashreplace")
+
+
+def settle_input() -> None:
+    """Does the same for stdin. A stray byte gets through, and its prompt is then refused."""
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding=_encoding(), errors="surrogateescape")
+
+
+def _encoding() -> str | None:
+    return "utf-8" if sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING") else None
 
 
 def tell(*lines: str, style: str = "dim") -> None:
