@@ -39,7 +39,7 @@ _MODEL_FLAGS = {
     "tokenizer": ("MODEL", "A hub id or a folder, if not the target's."),
     "config": ("FILE", "Another pairs file."),
 }
-_TAKE_A_DRAFTER = "app", "generate", "bench"
+_TAKE_A_DRAFTER = "app", "generate", "chat", "bench"
 _DRAFTER_HELP = "Your own method: a Python file that defines propose(tokens, gamma, tokenizer)."
 _REPEATABLE = "stop", "eos_token_id"
 # The types of these settings do not say what may be typed.
