@@ -21,8 +21,9 @@ from ..files.strict_json import COMMENT, parse_json
 FORMAT, VERSION = "specdec recording", 2
 # These sources of a node and these keys of a race need a version above 1. A file gets the lowest
 # version that holds it, so that earlier releases still open it where they can.
-SOURCE_VERSIONS, KEY_VERSIONS = {"custom": 2}, {"rival": 2, "passes": 2}
+SOURCE_VERSIONS, KEY_VERSIONS = {"custom": 2}, {"rival": 2, "passes": 2, "earlier": 2}
 MAX_MEGABYTES = 64
+MAX_MESSAGES = 1000  # So many may come before a race's prompt.
 
 _LENGTHS: dict[str, dict[str, Any]] = {
     "token_ids": {"min_length": 1},
@@ -103,6 +104,11 @@ class _PassTime(_Part):
     seconds: Amount
 
 
+class Said(_Part):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
 class _Race(_Extensible):
     prompt: str
     settings: dict[str, str | int | float | bool | Listed | None]
@@ -115,6 +121,7 @@ class _Race(_Extensible):
     notes: Several[str]
     rival: _Method | None = None  # The second lane ran this, if not plain decoding.
     passes: Several[_PassTime] = Field([], max_length=64)  # The target's passes took so long.
+    earlier: Several[Said] = Field([], max_length=MAX_MESSAGES)  # These came before the prompt.
 
 
 class _Outcome(_Part):

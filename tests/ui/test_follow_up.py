@@ -27,7 +27,7 @@ def pair(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(pair):
     settings = Settings(method="chain", gamma=3, max_new_tokens=12)
-    with app_thread({"tiny": pair}, settings=settings, public=True) as url:
+    with app_thread({"tiny": pair}, settings=settings, declared_public=True) as url:
         Visitor(url).await_models()
         yield url
 

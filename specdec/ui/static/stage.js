@@ -2,6 +2,7 @@
 // together, and knows nothing of Gradio.
 
 import { loadPlotly } from "./chart.js";
+import { Conversation } from "./conversation/conversation.js";
 import { make } from "./dom.js";
 import { Export } from "./export/export.js";
 import { Inspector } from "./inspector/inspector.js";
@@ -37,7 +38,7 @@ export class Stage {
   /**
    * `container` holds the markup of stage.html. `given` has `plotlyUrl` and the recordings'
    * `format`. With a server it also has `scenes`, `recordings`, the flag `advises`, and `server`,
-   * whose functions are run, stop, sample, sweep, advise, apply and scene.
+   * whose functions are run, followUp, stop, sample, sweep, advise, apply and scene.
    */
   constructor(container, given) {
     const root = (this.root = container.querySelector(".stage"));
@@ -55,7 +56,7 @@ export class Stage {
     // A part may have `actions`, `playback` actions that need a race, `add(event, race)` for the live
     // race's events, and `draw(race, moment)`. An action that returns false leaves the next to act.
     this.visit = new Visit(this, plotly);
-    this.parts = [new Tour(this), new Why(this, plotly), new Export(this, plotly), this.visit];
+    this.parts = [new Tour(this), new Why(this, plotly), new Export(this, plotly), this.visit, new Conversation(this)];
     drawScenes(root, given.scenes ?? []);
     offerRecordings(root, given, (race) => this.open(race), () => this.#showTab("talk"));
     for (const part of root.querySelectorAll("[data-needs-models]")) part.hidden = !given.server;
@@ -171,7 +172,7 @@ export class Stage {
       const { tab, do: name, which } = target.closest("[data-tab], [data-do]")?.dataset ?? {};
       if (tab) this.#showTab(tab);
       if (name) act(name, Number(which));
-      const keepsFocus = target.closest("[type=range], .question label");
+      const keepsFocus = target.closest("[type=range], .question label, [data-keeps-focus]");
       if (clicks && getSelection().isCollapsed && !keepsFocus) this.#freeKeys();
     });
     this.root.querySelector("#scrub").addEventListener("input", ({ target }) => {
