@@ -2,17 +2,16 @@
 
 from typing import Annotated
 
-from pydantic import FailFast, Field
+from pydantic import Field, Json
 
 from ...engine.prompts import MAX_CHARACTERS
-from ...race.recording import MAX_MESSAGES, Said
+from ...race.recording import MAX_MESSAGES, Said, Several
 from ...settings import Checked
 
 
 class FollowUpForm(Checked):
-    earlier: Annotated[list[Said], FailFast()] = Field(
-        min_length=1,
-        max_length=MAX_MESSAGES,
+    # They come as JSON text, since the server lets only plain values through.
+    earlier: Json[Annotated[Several[Said], Field(min_length=1, max_length=MAX_MESSAGES)]] = Field(
         description=f"A conversation has 1 to {MAX_MESSAGES:,} messages, each with a role and a "
         "text. Press Run to start another.",
     )

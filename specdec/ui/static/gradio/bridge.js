@@ -62,9 +62,9 @@ function ask(feed) {
 }
 
 /** Starts a race as Run does, but with a button of its own. It returns whether it has. */
-function followUp(...asked) {
+function followUp(earlier, message) {
   if (hasGivenUp || turns.isRacing) return false;
-  following = asked;
+  following = [JSON.stringify(earlier), message];
   turns.admitRace();
   specdecBridge.pressed();
   button("ask-follow-up").click();
