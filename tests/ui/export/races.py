@@ -9,6 +9,7 @@ from specdec.events import Node, Seconds, Stats, Step
 from specdec.race.race import step_event
 from specdec.race.recording import Recording
 from specdec.ui import assets
+from tests.chatting import said
 from tests.recordings import VERSION_1, VERSION_2
 
 AWKWARD = [
@@ -79,6 +80,8 @@ def races():
         "rival": written(
             words[:60], theirs=(12, 3, "lookup"), rival={"name": "lookup", "gamma": 12}
         ),
+        "follow-up": written(words[:9], earlier=said("Hi", "<b>Hello", system="Be brief.")),
+        "system prompt": written(words[:9], earlier=said(system="Be brief.")),
         "stopped": stopped(shipped["prose"], 5, 6),
         "stopped at once": stopped(shipped["prose"], 1, 0),
         "one token": written(["Yes"], ()),
