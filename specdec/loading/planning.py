@@ -52,8 +52,8 @@ def in_8_bits(models: list[PlannedModel], options: LoadOptions) -> list[PlannedM
     # The note leaves out what is free: a plan that changed at every start would be timed anew.
     need = sum(model.needs_bytes for model in models) / 1e9
     note = (
-        f"The target runs in 8 bits. In {plan.dtype}, about {need:.1f} GB would be needed, "
-        "which is more memory than is free."
+        f"8 bits were taken for lack of memory: with the target in {plan.dtype}, about "
+        f"{need:.1f} GB would have to be free."
     )
     plan = replace(plan, quantization=INT8, left_out=(*plan.left_out, note))
     return [PlannedModel(source, plan), *drafts]

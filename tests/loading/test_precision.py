@@ -74,7 +74,7 @@ def test_off_our_kernels_the_plan_names_bitsandbytes(planned, options, reason):
 def test_8_bits_are_taken_only_where_bfloat16_does_not_fit(planned):
     roomy, short = planned(free=16).plan, planned(free=9).plan
     assert (roomy.precision, roomy.left_out, short.precision) == ("bfloat16", (), "int8")
-    assert "runs in 8 bits. In bfloat16, about 15.5 GB" in short.left_out[0]
+    assert "lack of memory: with the target in bfloat16, about 15.5 GB" in short.left_out[0]
     assert planned(free=10).plan == short  # Timings are kept by the plan.
     assert planned(free=9, check_memory=False).plan == roomy
 

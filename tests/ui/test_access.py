@@ -59,7 +59,7 @@ def test_whatever_strangers_can_reach_is_public(launched, flags, environment, pu
     page, options = launched(flags, **environment)
     fields = {block.elem_id: block for block in page.blocks.values()}
     assert fields["max_new_tokens"].maximum == (512 if public else 1024)
-    assert ("quantize" in fields) != public
+    assert ("precision" in fields) != public
     assert options["share"] is share  # None would let Gradio decide
     assert options["auth"] is None
 
@@ -67,7 +67,7 @@ def test_whatever_strangers_can_reach_is_public(launched, flags, environment, pu
 def test_a_space_is_public_and_offers_the_pairs_that_it_can_run(launched, caplog):
     page, _ = launched(SPACE_ID="someone/specdec")
     fields = {block.elem_id: block for block in page.blocks.values()}
-    assert "quantize" not in fields
+    assert "precision" not in fields
     assert fields["pair"].choices == [("target", "target")]
     assert "Not offering empty" in caplog.text
 

@@ -154,7 +154,7 @@ def test_on_a_phone_a_swipe_scrolls_and_run_brings_the_race_into_view(open_page)
     choose(page, "rival", "tree")
     choose(page, "pair", "Your own models")
     page.click("#more > button")
-    expect(page.locator("#quantize")).to_be_visible()
+    expect(page.locator("#runner")).to_be_visible()
     assert page.evaluate(FAULTS) == []
 
     page.set_viewport_size({"width": 390, "height": 720})

@@ -303,11 +303,9 @@ def test_sampling_in_the_dark_matches_with_coupled_and_says_why_not_with_rejecti
     expect(page.locator("#speculative h2 small")).to_have_text("chain of 4")
 
 
-def test_the_quantise_control_reloads_the_target_and_the_details_show_it(open_page, folders):
+def test_the_precision_control_reloads_the_target_and_the_details_show_it(open_page, folders):
     page = open_page()
     page.click("#more > button")
-    choices = page.locator("#quantize label")
-    expect(choices).to_have_text(["the pair's", "none", "8bit", "4bit"])
 
     def details():
         start(page, pair="tiny", prompt="one two three", gamma=2, max_new_tokens=7)
@@ -329,8 +327,18 @@ def test_the_quantise_control_reloads_the_target_and_the_details_show_it(open_pa
     page.click(".models summary")
     expect(page.locator(".models table")).to_be_in_viewport(ratio=1)
 
-    choices.last.click()
-    assert ["4bit" in text for text in details()["Precision"]] == [True, False]
+    page.click("#precision input")
+    page.get_by_role("option", name="8 bits").click()
+    assert details()["Precision"] == ["float32, quantised to 8bit by bitsandbytes", "float32"]
+    page.locator("#runner").get_by_label("fused").check()
+    assert details()["Precision"][0] == "float32, quantised to int8"
+    expect(page.locator(".models summary")).to_contain_text("target, 8-bit")
+
+    page.reload()
+    expect(page.locator("#precision input")).to_have_value("8 bits")
+    page.click("[data-tab=compare]")
+    kinds = ["(8 bits)", "(bitsandbytes 8bit)", "(float32)"]
+    expect(page.locator("#compare tbody th small")).to_contain_text(kinds)
 
 
 def test_nothing_is_cut_at_any_width_and_the_text_keeps_its_room(open_page):

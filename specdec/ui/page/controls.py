@@ -20,22 +20,28 @@ from .method_control import (
     rival_control,
     runnable,
 )
-from .pair_control import OWN, UNCHOSEN, FirstPair, chosen_pair, draftless, pair_fields
+from .pair_control import (
+    OWN,
+    UNCHOSEN,
+    FirstPair,
+    chosen_pair,
+    draftless,
+    pair_fields,
+    precision_of,
+)
 from .scenes import Scene
 
 _CONTINUATION = Task("continuation", "The best way to learn a new language is")
-_LOAD_CHOICES = {"runner": "Runner", "dtype": "Precision", "quantize": "Quantise"}
 
 
 def _choices(declared: type[Checked], name: str) -> list[str]:
     """Returns a setting's values, as they are spelt on the command line."""
 
     def spelt(kind: Any) -> list[str]:
-        if parts := get_args(kind):
-            return [value for part in parts for value in spelt(part)]
-        return ["none" if kind is type(None) else kind]
+        parts = get_args(kind)
+        return [value for part in parts for value in spelt(part)] if parts else [kind]
 
-    return sorted(spelt(declared.model_fields[name].annotation), key=lambda value: value != "none")
+    return spelt(declared.model_fields[name].annotation)
 
 
 def _typed(settings: Settings) -> dict[str, Any]:
@@ -117,11 +123,11 @@ class Controls:
         values = {name: values[name] for name in values if name not in RivalForm.model_fields}
         names = [name for name in RaceForm.model_fields if name in values]
         form = RaceForm.parse({name: values.pop(name) for name in names})
-        options = {name: values.pop(name, "") for name in _LOAD_CHOICES}
+        runner = values.pop("runner", "")
 
         def chosen() -> Pair:
             pair = chosen_pair(form, self._catalogue, self._first, self._limits is not None)
-            return pair.changed({name: value for name, value in options.items() if value != ""})
+            return pair if runner == "" else pair.changed({"runner": runner})
 
         waits = form.pair == UNCHOSEN and not (isinstance(self._first, str) or self._first.done())
         pair: LazyPair = chosen if waits else chosen()
@@ -160,14 +166,15 @@ class Controls:
             return None
         asked, pair = dict(zip(self._fields, raw, strict=True)), self.read(raw)[0]
         assert isinstance(pair, Pair), "the advisor has run on it"
-        values = {name: asked[name] for name in ("pair", "target", "draft", *_LOAD_CHOICES)}
+        values = {name: asked[name] for name in ("pair", "target", "draft", "precision", "runner")}
         if asked["pair"] == UNCHOSEN and not isinstance(self._first, str):
             values["pair"] = self._first.result().name
         # Lookup keeps the pair's draft model, which saves a load, unless that could not be loaded.
         if best["draft"] not in ("lookup", pair.draft) or best.get("pair_failed"):
             draft = "" if best["draft"] == "lookup" else best["draft"]
-            options = pair.model_dump(include=set(_LOAD_CHOICES), exclude_defaults=True)
-            values |= options | {"pair": OWN, "target": pair.target, "draft": draft}
+            values |= pair.model_dump(include={"runner"}, exclude_defaults=True)
+            values["precision"] = precision_of(pair)
+            values |= {"pair": OWN, "target": pair.target, "draft": draft}
         automatic = best["gamma"] == "auto"
         values["method"] = "lookup" if best["draft"] == "lookup" else best["method"]
         values |= {"gamma": None if automatic else best["gamma"], "auto_gamma": automatic}
@@ -227,9 +234,9 @@ class Controls:
             info="For models such as Qwen3. Raise Length, since thoughts are long.",
             elem_id="thinking",
         )
-        for name, label in () if self._limits else _LOAD_CHOICES.items():
-            others = [choice for choice in _choices(LoadOptions, name) if choice != "auto"]
-            self._choice(name, label, [("the pair's", ""), *others], "")
+        if not self._limits:
+            others = [choice for choice in _choices(LoadOptions, "runner") if choice != "auto"]
+            self._choice("runner", "Runner", [("the pair's", ""), *others], "")
 
     def _slider(
         self, name: str, label: str, value: Any = None, most: int | None = None, setting: str = ""

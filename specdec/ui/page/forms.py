@@ -30,6 +30,7 @@ _Prompt = Annotated[str, StringConstraints(max_length=MAX_CHARACTERS), BeforeVal
 
 class RaceForm(Checked):
     pair: str = Field(max_length=MAX_NAME, description="Pick one under Model pair.")
+    precision: str = Field(default="default", description="Pick one under Precision.")
     target: _Name = Field(default="", description=_MODEL)
     draft: _Name = Field(default="", description=_MODEL)
     prompt: _Prompt = Field(description=f"Valid Unicode of at most {MAX_CHARACTERS:,} characters.")

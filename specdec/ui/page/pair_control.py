@@ -1,4 +1,4 @@
-"""Builds the Model pair control. It offers the file's pairs and, unless public, any two models."""
+"""Builds the Model pair control. Unless public, it also offers any two models and a precision."""
 
 import asyncio
 import json
@@ -13,6 +13,12 @@ from ...settings import LoadOptions
 from .forms import RaceForm
 
 OWN, UNCHOSEN = "(your own)", "(this machine's)"
+# Each choice of Precision has its label, and what it changes in a pair.
+_PRECISIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "default": ("default", {}),
+    **{d: (d, {"dtype": d, "quantize": None}) for d in ("float32", "bfloat16", "float16")},
+    **{f"{bits}bit": (f"{bits} bits", {"quantize": f"{bits}bit"}) for bits in (8, 4)},
+}
 
 
 class DefaultPair(NamedTuple):
@@ -28,15 +34,23 @@ def pair_fields(catalogue: Catalogue, first: FirstPair, public: bool) -> dict[st
     choices = [(pair.label or name, name) for name, pair in catalogue.pairs.items()]
     choices += [] if public else [("Your own models…", OWN)]
     unchosen = [] if isinstance(first, str) else [("Choosing for this machine…", UNCHOSEN)]
-    pair = gr.Dropdown(
-        unchosen + choices,
-        value=first if isinstance(first, str) else UNCHOSEN,
-        label="Model pair",
-        filterable=False,
-        elem_id="pair",
-    )
-    if public:
-        return {"pair": pair}
+    with gr.Column(elem_id="pair-row"):
+        pair = gr.Dropdown(
+            unchosen + choices,
+            value=first if isinstance(first, str) else UNCHOSEN,
+            label="Model pair",
+            filterable=False,
+            elem_id="pair",
+        )
+        if public:
+            return {"pair": pair}
+        precision = gr.Dropdown(
+            [(label, value) for value, (label, _) in _PRECISIONS.items()],
+            value="default",
+            label="Precision",
+            filterable=False,
+            elem_id="precision",
+        )
     hints = {"target": "big model: hub id or folder", "draft": "small model, or empty"}
     with gr.Column(visible=False, elem_id="own") as own:
         names = {
@@ -44,7 +58,7 @@ def pair_fields(catalogue: Catalogue, first: FirstPair, public: bool) -> dict[st
             for name, hint in hints.items()
         }
     pair.change(None, pair, own, js="specdecControls.showOwnModels")
-    return {"pair": pair, **names}
+    return {"pair": pair, "precision": precision, **names}
 
 
 def draftless(catalogue: Catalogue) -> list[str]:
@@ -72,6 +86,18 @@ def show_choice(
 
 def chosen_pair(form: RaceForm, catalogue: Catalogue, first: FirstPair, public: bool) -> Pair:
     """Returns the form's pair, waiting for the default if need be. Public mode refuses OWN."""
+    if form.precision not in _PRECISIONS:
+        raise SpecdecError(f"The precision is one of {', '.join(_PRECISIONS)}.")
+    _, changes = _PRECISIONS[form.precision]
+    return _named_pair(form, catalogue, first, public).changed(changes)
+
+
+def precision_of(pair: Pair) -> str:
+    """Returns the choice of Precision that would load other models as this pair is loaded."""
+    return pair.quantize or ("default" if pair.dtype == "auto" else pair.dtype)
+
+
+def _named_pair(form: RaceForm, catalogue: Catalogue, first: FirstPair, public: bool) -> Pair:
     if form.pair == UNCHOSEN and not isinstance(first, str):
         return catalogue.get(first.result().name)
     if form.pair != OWN or public:

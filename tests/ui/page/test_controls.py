@@ -27,6 +27,15 @@ def test_own_models_are_trimmed_and_take_the_options_that_all_pairs_share(contro
     assert pair == Pair(target="org/x", draft=draft, device="cpu")
 
 
+@pytest.mark.parametrize(
+    ("precision", "dtype", "quantize"),
+    [("default", "auto", "4bit"), ("bfloat16", "bfloat16", None), ("8bit", "auto", "8bit")],
+)
+def test_a_chosen_precision_replaces_the_pairs_own(controls, precision, dtype, quantize):
+    pair, *_ = controls.read(sent(controls, precision=precision))
+    assert (pair.target, pair.dtype, pair.quantize) == ("a", dtype, quantize)
+
+
 def test_own_models_need_a_target_and_count_only_when_chosen(controls):
     with pytest.raises(SpecdecError, match="The target is empty"):
         controls.read(sent(controls, pair=OWN, target=" ", draft="y"))

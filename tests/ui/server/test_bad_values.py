@@ -36,8 +36,7 @@ BAD_LOCALLY = {
     "target": ("target", ["", 7, BROKEN, LONG]),
     "draft": ("draft", [math.nan, True, LONG]),
     "runner": ("runner", ["quick", 0]),
-    "dtype": ("dtype", ["int3", math.nan]),
-    "quantize": ("quantize", [4, LONG]),
+    "precision": ("precision", ["int3", math.nan, 4, None, LONG]),
 }
 BAD_QUESTIONS = {
     "asked-drafts": ("drafts", [7, math.nan, BROKEN, LONG, "\n".join("abcdefghijklmnopq")]),

@@ -76,7 +76,7 @@ def test_only_the_configured_pairs_run_and_only_as_configured(visitor, folders):
         assert "There is no pair called" in failure(visitor.race(pair=stranger))
     offered = {field.get("elem_id") for field in visitor.fields.values()}
     assert "verifier" in offered
-    assert not offered & {"runner", "dtype", "quantize", "target", "draft"}
+    assert not offered & {"runner", "precision", "target", "draft"}
     assert OWN not in str(visitor.field("pair")["choices"])
     event = visitor.event("run")
     event["data"] += ["reference", "float16", "4bit"]

@@ -31,6 +31,19 @@ function place({ device }) {
   return new Intl.ListFormat("en-GB").format(devices.map(spelt));
 }
 
+const isBitsandbytes = (quantize) => /^\dbit$/.test(quantize); // Our own are "int8" and "int4".
+
+/** Spells a model's precision so that no two that write different texts read alike. */
+export function precisionOf({ dtype, quantize }) {
+  if (isBitsandbytes(quantize)) return `bitsandbytes ${quantize}`;
+  return quantize?.replace(/^int(\d)$/, "$1 bits") ?? dtype;
+}
+
+function rounding({ dtype, quantize }) {
+  if (!quantize) return dtype;
+  return `${dtype}, quantised to ${quantize}${isBitsandbytes(quantize) ? " by bitsandbytes" : ""}`;
+}
+
 /** Spells "bfloat16" as "16-bit", and "int8" or "gptq 4bit" likewise. */
 function bits({ dtype, quantize }) {
   const [, number] = (quantize ?? dtype).match(/(\d+)(?:bit)?$/) ?? [];
@@ -40,7 +53,7 @@ function bits({ dtype, quantize }) {
 const ROWS = {
   Model: name,
   Device: ({ device }) => device,
-  Precision: ({ dtype, quantize }) => (quantize ? `${dtype}, quantised to ${quantize}` : dtype),
+  Precision: rounding,
   Runner: ({ runner, reason }) => `${runner} (${reason})`,
   Weights: ({ weight_bytes: bytes }) => size(bytes),
   Cache: cache,

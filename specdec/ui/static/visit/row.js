@@ -2,7 +2,7 @@
 
 import { make, percent } from "../dom.js";
 import { LANES } from "../race/race.js";
-import { methodOf, pairOf, samplingOf } from "./words.js";
+import { methodOf, precisePairOf, samplingOf } from "./words.js";
 
 const SHOWN = 200; // No screen has room for more of a prompt in one line.
 
@@ -30,7 +30,7 @@ export function rowOf(race, replay) {
   const row = make(
     "tr",
     "",
-    make("th", "", prompt, make("small", "", pairOf(about))),
+    make("th", "", prompt, make("small", "", precisePairOf(about))),
     cell("sampling", "Sampling", sampling, make("small", "", details.map((detail) => detail.replace(" ", "\u00a0")).join(", "))),
     cell("methods", "Lanes", methodOf(about.method), methodOf(about.rival)),
     figure("Tokens a\u00a0second", ({ tokens, seconds }) => (tokens / seconds).toFixed(1)),

@@ -5,14 +5,14 @@ import { make, percent } from "../dom.js";
 import { progress } from "../race/banner.js";
 import { figure, termsOf } from "./curves.js";
 import { verdict } from "./verdict.js";
-import { pairOf, samplingOf } from "./words.js";
+import { precisePairOf, samplingOf } from "./words.js";
 
 const SHOWN = 50; // This many characters of the prompt are enough to know it by.
 
 function caption(about, points) {
   const [{ name }, terms, letters] = [about.method, termsOf(points), [...about.prompt]];
   const prompt = make("bdi", "", letters.slice(0, SHOWN).join("") + (letters.length > SHOWN ? "…" : ""));
-  const parts = ["“", prompt, `” · ${pairOf(about)} · ${[name, ...samplingOf(about)].join(", ")}.`];
+  const parts = ["“", prompt, `” · ${precisePairOf(about)} · ${[name, ...samplingOf(about)].join(", ")}.`];
   if (!terms) return parts;
   parts.push(` The formula uses this sweep's figures: ${percent(terms.alpha)} guessed right (α), and ${percent(terms.cost)} of a pass for each guess.`);
   if (name !== "chain") parts.push(make("b", "", " It describes a chain, so here it is only a guide."));

@@ -1,6 +1,13 @@
 // Puts a race's settings into a few words.
 
+import { precisionOf } from "../race/models.js";
+
 export const pairOf = ({ models }) => models.map(({ name }) => name).join(" with ");
+
+/** Adds the target's precision. The draft's has no bearing on the text. */
+export function precisePairOf({ models }) {
+  return models.map((model, index) => (index ? model.name : `${model.name} (${precisionOf(model)})`)).join(" with ");
+}
 
 export function methodOf(method) {
   if (!method || method.name === "baseline") return "plain decoding";
