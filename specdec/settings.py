@@ -153,7 +153,7 @@ class LoadOptions(Checked):
         default="auto", description="fused (our kernels), reference (transformers) or auto."
     )
     quantize: Annotated[Literal["8bit", "4bit"] | None, BeforeValidator(_spelt_none)] = Field(
-        default=None, description="8bit or 4bit quantises the target with bitsandbytes."
+        default=None, description="8bit or 4bit quantises the target, which then takes less memory."
     )
     draft_quantize: Annotated[Literal["auto"] | None, BeforeValidator(_spelt_none)] = Field(
         default="auto",
