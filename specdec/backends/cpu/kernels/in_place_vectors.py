@@ -13,7 +13,8 @@ from numba.extending import intrinsic
 from .instructions import FLOATS, I32, I64, INTS, call, read, write
 from .isa import ISA, LANES
 
-HEIGHT = 12 if LANES == 16 or ISA.neon else 6  # Two sums for each of these rows fit the registers.
+_REGISTERS = 32 if LANES == 16 or ISA.neon else 16
+HEIGHT = _REGISTERS * 3 // 8  # Two sums for each of this many rows stay in registers.
 GROUP = 8  # Inputs are fetched once for this many outputs.
 STEP = min(32, 4 * LANES)  # A turn of the inner loop takes this many inputs.
 DEPTH = 8  # With transposed weights, a sum is fetched once for this many inputs.
@@ -36,6 +37,11 @@ def _fetch_early(b: Any, pointer: Any, size: int) -> None:
     for offset in range(0, size, 64):
         line = b.gep(b.bitcast(pointer, cgutils.voidptr_t), [I64(offset)])
         call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
+
+def _keep_order(b: Any) -> None:
+    """Stops LLVM from reading early or only once, which would push sums out of registers."""
+    b.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
 
 
 def _widened(b: Any, w: Any, index: int, dtype: Any) -> Any:
@@ -99,7 +105,7 @@ def add_products(
     dtype = w.dtype
 
     def tiles(b: Any, rows: int, sums: Any, w: Any, stride: Any, x: Any, steps: Any, ahead: Any):  # type: ignore[no-untyped-def]
-        width = 4 if 2 * rows <= HEIGHT else 2
+        width = 4 if 4 * (rows + 1) + 2 <= _REGISTERS else 2
         cells = [(row, column) for row in range(rows) for column in range(width)]
         held = {cell: cgutils.alloca_once(b, FLOATS) for cell in cells}  # These become registers.
         with cgutils.for_range(b, I64(GROUP // width)) as tile:
@@ -113,6 +119,7 @@ def add_products(
                 for line in lines:
                     _fetch_early(b, _at(b, line, ahead), STEP * dtype.bitwidth // 8)
                 for index in range(STEP // LANES):
+                    _keep_order(b)
                     weights = [_as_staged(b, line, index, dtype) for line in lines]
                     for row, column in cells:
                         values = read(b, inputs, row * STEP // LANES + index, FLOATS)
