@@ -98,7 +98,15 @@ def load(weights: Weights, dtype: torch.dtype) -> Any:
     for layer in module.modules():
         for name, weight in list(layer.named_parameters(recurse=False)):
             setattr(layer, name, wrapped.get(id(weight), weight))
+        if type(layer) is torch.nn.Linear and (linear := _linear_of(layer.weight)):
+            layer.forward = functools.partial(_forward, linear, layer.weight, layer.bias)
     return module
+
+
+def _forward(linear: Linear, weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    """This skips torch's dispatch, which counts in a small model's pass."""
+    y = linear(x, bias)
+    return torch.nn.functional.linear(x, weight, bias) if y is None else y
 
 
 def _moved(weight: Tensor) -> Tensor:

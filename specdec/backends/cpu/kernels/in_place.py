@@ -5,6 +5,7 @@ Every sum is float32 and has one order, so a row's bits do not depend on the oth
 
 import ctypes
 import functools
+import threading
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .in_place_vectors import (
     GROUP,
     HEIGHT,
     STEP,
+    WIDE_ROWS,
     add_columns,
     add_lanes,
     add_products,
@@ -37,10 +39,24 @@ MULTIPLE = 32  # On any CPU, a matrix's contiguous side must be a multiple of th
 
 _BLOCK = 512  # This many inputs of each row of a tile stay in the first-level cache.
 _TASKS_A_THREAD = 4
+_SMALL_BYTES = 2**22
 _SPINS = 2000
 # A job is an array of these numbers, since OpenMP hands its threads a single pointer.
-_X, _W, _Y, _STAGED, _ROWS, _INPUTS, _OUTPUTS, _TRANSPOSED, _TASKS, _ISSUED, _DONE = range(11)
+_X, _Y, _STAGED, _ROWS, _TASKS, _W, _INPUTS, _OUTPUTS, _TRANSPOSED, _ISSUED, _DONE = range(11)
 _Job = ctypes.c_int64 * 11
+
+
+class _Staging(threading.local):
+    """Each calling thread keeps room for its inputs, laid out in the order in which they are read."""
+
+    size = start = 0
+
+    def grow(self, size: int) -> None:
+        self._room = torch.empty(size, dtype=torch.float32, device="cpu")
+        self.size, self.start = size, self._room.data_ptr()
+
+
+_own = _Staging()
 
 
 class Matrix:
@@ -48,18 +64,21 @@ class Matrix:
 
     def __init__(self, weight: Tensor) -> None:
         self._weight = weight  # This keeps the memory alive.
-        self._start = weight.data_ptr()
         self.outputs, self.inputs = weight.shape
-        self._transposed = not weight.is_contiguous()
+        transposed = not weight.is_contiguous()
+        self._fixed = weight.data_ptr(), self.inputs, self.outputs, transposed
+        # A task begins with nothing prefetched, and a transposed matrix's is a part of every row.
+        self._tasks_a_thread = 1 if transposed or weight.nbytes < _SMALL_BYTES else _TASKS_A_THREAD
         self._work = compiled(weight.dtype)
 
     def times(self, x: Tensor, threads: int) -> Tensor:
         """Returns x @ weight.T. x is contiguous float32 on the CPU, [..., inputs]."""
-        rows = x.numel() // self.inputs
-        y, staged = x.new_empty((*x.shape[:-1], self.outputs)), torch.empty_like(x)
-        tasks = threads if self._transposed else _TASKS_A_THREAD * threads
-        places = x.data_ptr(), self._start, y.data_ptr(), staged.data_ptr()
-        job = _Job(*places, rows, self.inputs, self.outputs, self._transposed, tasks)
+        count = x.numel()
+        if count > _own.size:
+            _own.grow(count)
+        y = x.new_empty(*x.shape[:-1], self.outputs)
+        rows, tasks = count // self.inputs, self._tasks_a_thread * threads
+        job = _Job(x.data_ptr(), y.data_ptr(), _own.start, rows, tasks, *self._fixed)
         openmp.run(self._work, job, threads)
         return y
 
@@ -150,11 +169,10 @@ def _multiply_group(
         first, height = _share(rows, tiles, tile)
         for i in range(height * GROUP * LANES):
             sums[i] = 0
-        for k in range(0, inputs, _BLOCK):
-            size = min(_BLOCK, inputs - k)
-            ahead = _BLOCK if k + size < inputs else GROUP * inputs - k
+        block = 2 * _BLOCK if height <= WIDE_ROWS else _BLOCK
+        for k in range(0, inputs, block):
             x = address(staged, first * inputs + k * height)
-            add_products(sums, height, address(w, k), inputs, x, size // STEP, ahead)
+            add_products(height, sums, w, inputs, x, k, min(block, inputs - k) // STEP)
         for row in range(height):
             add_lanes(address(sums, row * GROUP * LANES), address(y, (first + row) * outputs))
 

@@ -15,6 +15,7 @@ from .isa import ISA, LANES
 
 _REGISTERS = 32 if LANES == 16 or ISA.neon else 16
 HEIGHT = _REGISTERS * 3 // 8  # Two sums for each of this many rows stay in registers.
+WIDE_ROWS = (_REGISTERS - 6) // 4  # So do four sums for each of this many.
 GROUP = 8  # Inputs are fetched once for this many outputs.
 STEP = min(32, 4 * LANES)  # A turn of the inner loop takes this many inputs.
 DEPTH = 8  # With transposed weights, a sum is fetched once for this many inputs.
@@ -94,46 +95,52 @@ def stage_step(_: Any, x: Any, w: Any, out: Any) -> Any:
     return types.void(x, w, out), build
 
 
+def _tiles(b: Any, rows: int, dtype: Any, args: Any) -> None:
+    sums, w, stride, x, start, steps = args
+    width = 4 if rows <= WIDE_ROWS else 2
+    # A few rows wait for memory, which four streams read fastest. Others are least slowed by one.
+    streams = 4 if width == 4 else 1
+    gap, pace = b.mul(stride, I64(GROUP // streams)), STEP * width // streams
+    ahead = _at(b, _at(b, w, stride, GROUP), start, GROUP // streams)
+    cells = [(row, column) for row in range(rows) for column in range(width)]
+    held = {cell: cgutils.alloca_once(b, FLOATS) for cell in cells}  # These become registers.
+    with cgutils.for_range(b, I64(GROUP // width)) as tile:
+        kept = _at(b, sums, tile.index, width * LANES)
+        first = _at(b, _at(b, w, start), b.mul(tile.index, stride), width)
+        for row, column in cells:
+            b.store(read(b, kept, row * GROUP + column, FLOATS), held[row, column])
+        with cgutils.for_range(b, steps) as step:
+            fetched = _at(b, ahead, b.add(b.mul(tile.index, steps), step.index), pace)
+            for stream in range(streams):
+                _fetch_early(b, _at(b, fetched, gap, stream), pace * dtype.bitwidth // 8)
+            inputs = _at(b, x, step.index, rows * STEP)
+            lines = [_at(b, _at(b, first, stride, i), step.index, STEP) for i in range(width)]
+            for index in range(STEP // LANES):
+                _keep_order(b)
+                weights = [_as_staged(b, line, index, dtype) for line in lines]
+                for row, column in cells:
+                    values = read(b, inputs, row * STEP // LANES + index, FLOATS)
+                    total = held[row, column]
+                    b.store(_multiply_add(b, weights[column], values, b.load(total)), total)
+        for row, column in cells:
+            write(b, b.load(held[row, column]), kept, I64((row * GROUP + column) * LANES))
+
+
 @intrinsic
 def add_products(
-    _: Any, sums: Any, height: Any, w: Any, stride: Any, x: Any, steps: Any, ahead: Any
+    _: Any, height: Any, sums: Any, w: Any, stride: Any, x: Any, start: Any, steps: Any
 ) -> Any:
-    """Adds the products of w, [GROUP, stride], and x, [steps, height, STEP], lane by lane.
+    """Adds, lane by lane, x, [steps, height, STEP], times w, [GROUP, stride], from `start` on.
 
-    It prefetches the weights that lie `ahead` of those that it reads.
+    It prefetches as large a share of the next group's weights.
     """
-    dtype = w.dtype
-
-    def tiles(b: Any, rows: int, sums: Any, w: Any, stride: Any, x: Any, steps: Any, ahead: Any):  # type: ignore[no-untyped-def]
-        width = 4 if 4 * (rows + 1) + 2 <= _REGISTERS else 2
-        cells = [(row, column) for row in range(rows) for column in range(width)]
-        held = {cell: cgutils.alloca_once(b, FLOATS) for cell in cells}  # These become registers.
-        with cgutils.for_range(b, I64(GROUP // width)) as tile:
-            kept = _at(b, sums, tile.index, width * LANES)
-            first = _at(b, w, b.mul(tile.index, stride), width)
-            for row, column in cells:
-                b.store(read(b, kept, row * GROUP + column, FLOATS), held[row, column])
-            with cgutils.for_range(b, steps) as step:
-                inputs = _at(b, x, step.index, rows * STEP)
-                lines = [_at(b, _at(b, first, stride, i), step.index, STEP) for i in range(width)]
-                for line in lines:
-                    _fetch_early(b, _at(b, line, ahead), STEP * dtype.bitwidth // 8)
-                for index in range(STEP // LANES):
-                    _keep_order(b)
-                    weights = [_as_staged(b, line, index, dtype) for line in lines]
-                    for row, column in cells:
-                        values = read(b, inputs, row * STEP // LANES + index, FLOATS)
-                        total = held[row, column]
-                        b.store(_multiply_add(b, weights[column], values, b.load(total)), total)
-            for row, column in cells:
-                write(b, b.load(held[row, column]), kept, I64((row * GROUP + column) * LANES))
 
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
         for rows in range(1, HEIGHT + 1):
-            with b.if_then(b.icmp_signed("==", args[1], I64(rows))):
-                tiles(b, rows, args[0], *args[2:])
+            with b.if_then(b.icmp_signed("==", args[0], I64(rows))):
+                _tiles(b, rows, w.dtype, args[1:])
 
-    return types.void(sums, types.intp, w, types.intp, x, types.intp, types.intp), build
+    return types.void(types.intp, sums, w, types.intp, x, types.intp, types.intp), build
 
 
 @intrinsic
