@@ -47,7 +47,7 @@ _Job = ctypes.c_int64 * 11
 
 
 class _Staging(threading.local):
-    """Each calling thread keeps room for its inputs, laid out in the order in which they are read."""
+    """Each calling thread keeps room to lay out its inputs in the order in which they are read."""
 
     size = start = 0
 
