@@ -31,7 +31,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif repo == "portal":  # a guest network's login page
             self._send(200, b"<html>Welcome</html>")
         elif not commit:
-            self._send(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
+            self._send(404, b"{}", {} if repo == "mirror" else {"X-Error-Code": "RevisionNotFound"})
         elif kind == "tree":  # as on some mirrors
             self._send(404, b"{}")
         elif kind != "resolve":

@@ -56,6 +56,8 @@ def advise(
         models, settings = catalogue.get(name), flags.settings
         if draft_revision is not None:
             drafts = [_at_revision(drafts or [models.draft], draft_revision)]
+        for warning in advisor.screen(models, drafts, catalogue, report):
+            terminal.tell(warning, style="yellow")
         advice = advisor.advise(
             models, drafts, tasks, settings, report, seconds=seconds, catalogue=flags.pairs()
         )

@@ -5,6 +5,7 @@ import logging
 import re
 import reprlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,18 @@ from . import formats
 
 # Text that is copied from a chat or a README often comes inside a code fence.
 _FENCED = re.compile(r"```\w*(\n.*\n)```\s*", re.DOTALL)
+_kept: ContextVar[list[str] | None] = ContextVar("remarks", default=None)
 
 
-def read_text(path: Path, max_megabytes: int, instead: str) -> str:
+def read_text(path: Path, max_megabytes: int, instead: str, content: bytes | None = None) -> str:
     """Returns the text without a BOM, and with lines that end in "\\n".
 
-    `instead` is the advice to give if the file turns out to have another format.
+    `instead` is the advice to give if the file turns out to have another format. A file that
+    a browser has sent comes as its `content`, and then `path` only names it.
     """
-    with refusing("read", path), path.open("rb") as file:
-        content = file.read(max_megabytes * 2**20 + 1)
+    if content is None:
+        with refusing("read", path), path.open("rb") as file:
+            content = file.read(max_megabytes * 2**20 + 1)
     if kind := formats.by_start(content):
         raise SpecdecError(f"{path} is {kind}. {instead}")
     if len(content) > max_megabytes * 2**20:
@@ -37,8 +41,22 @@ def read_text(path: Path, max_megabytes: int, instead: str) -> str:
 def remark(path: Path, what: str, which: list[Any], advice: str = "") -> None:
     """Warns of the lines or keys, if any, that were not read as their author may expect."""
     if which:
-        told = f"{path}: {what}: {reprlib.repr(which)[1:-1]}. {advice}"
-        logging.getLogger(__name__).warning("%s", told.rstrip())
+        told = f"{path}: {what}: {reprlib.repr(which)[1:-1]}. {advice}".rstrip()
+        if (kept := _kept.get()) is None:
+            logging.getLogger(__name__).warning("%s", told)
+        else:
+            kept.append(told)
+
+
+@contextlib.contextmanager
+def remarks_kept() -> Iterator[list[str]]:
+    """Gathers this thread's remarks in place of logging them, for a reader who sees no log."""
+    kept: list[str] = []
+    before = _kept.set(kept)
+    try:
+        yield kept
+    finally:
+        _kept.reset(before)
 
 
 @contextlib.contextmanager

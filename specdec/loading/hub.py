@@ -11,11 +11,11 @@ from pathlib import Path
 
 from huggingface_hub import constants, try_to_load_from_cache
 from huggingface_hub.errors import (
+    EntryNotFoundError,
     GatedRepoError,
     HfHubHTTPError,
     HFValidationError,
     RepositoryNotFoundError,
-    RevisionNotFoundError,
 )
 
 from ..errors import NO_ROOM, SpecdecError, first_line
@@ -101,11 +101,6 @@ def _cached(repo: str, files: list[str] = _CONFIGS) -> Path | None:
 
 def _why_refused(repo: str, error: BaseException | None) -> str | None:
     repo, revision = revisions.split(repo)
-    if isinstance(error, RevisionNotFoundError):
-        return (
-            f"{repo} has no revision {revision or 'main'}. Give one of the branches, tags or "
-            f"commits that https://huggingface.co/{repo} lists under Files."
-        )
     if isinstance(error, GatedRepoError):
         return (
             f"{repo} is gated: ask for access at https://huggingface.co/{repo}, then run "
@@ -117,7 +112,13 @@ def _why_refused(repo: str, error: BaseException | None) -> str | None:
             f"{shown:.200} is neither a folder nor a model on the Hugging Face Hub. Check the "
             "spelling; for a private model, log in with `hf auth login`."
         )
-    if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403):
+    status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
+    if revision and status == 404 and not isinstance(error, EntryNotFoundError):
+        return (  # A mirror may not say what it is that it lacks.
+            f"{repo} has no revision {revision}. Give one of the branches, tags or commits that "
+            f"https://huggingface.co/{repo} lists under Files."
+        )
+    if status in (401, 403):
         return (
             f"The Hub refuses to serve {repo}. Check the spelling, and that your account and "
             "your network may read it; `hf auth login` logs you in."

@@ -22,10 +22,10 @@ def split(name: str) -> tuple[str, str | None]:
 
 def joined(repo: str, revision: object) -> str:
     """Slashes are escaped, so that the name's last part still names the model."""
-    is_text = isinstance(revision, str) and revision.isprintable() and len(revision) <= _LONGEST
-    if not is_text or _UNFIT.search(revision := str(revision)):
+    text = revision if isinstance(revision, str) else ""
+    if _UNFIT.search(text) or not text.isprintable() or len(text) > _LONGEST:
         raise SpecdecError(
             f"{revision!r:.60} is not a revision. Give the name of a branch or a tag, or a "
             "commit's hash, as text."
         )
-    return f"{repo}@{revision.replace('%', '%25').replace('/', '%2F')}"
+    return f"{repo}@{text.replace('%', '%25').replace('/', '%2F')}"

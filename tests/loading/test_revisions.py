@@ -132,6 +132,7 @@ def test_the_pairs_file_and_the_flags_take_revisions(hub, other, tmp_path, capsy
 def test_what_has_no_such_revision_is_refused(hub, target, tmp_path):
     for model, revisions, cause in [
         (REPO, {"revision": "v9"}, f"{REPO} has no revision v9"),
+        ("mock/mirror", {"revision": "v9"}, "mock/mirror has no revision v9"),
         ("mock/unknown", {"revision": "v1"}, "'mock/unknown' is neither a folder nor a model"),
         (REPO, {"draft_revision": "v1"}, "draft_revision is given, but"),
         (tmp_path, {"revision": "v1"}, "is a folder, so leave revision out"),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ...engine.prompts import require_content
 from ...engine.request import Request
 from ...errors import prefixed
 from ...events import Report
@@ -26,6 +27,7 @@ class Question:
     prompt: list[int]
     settings: Settings  # They have a seed, and a verifier that fixes the text.
     limit: int
+    text: str | None = None  # The prompt as one string, unless it is a longer conversation.
 
     def request(self, pair: LoadedPair, **changes: object) -> Request:
         return Request(pair, self.prompt, self.settings.model_copy(update=changes))
@@ -74,8 +76,16 @@ def pose(pair: LoadedPair, tasks: Sequence[Task], settings: Settings) -> list[Qu
         with prefixed(f"Prompt {tasks.index(task) + 1} ({task.name}):"):
             request = Request(pair, task.prompt, settings)
         seeded = settings.model_copy(update={"seed": request.sampler.seed})
-        questions.append(Question(task.name, request.prompt, seeded, request.limit))
+        text = _as_text(task, settings)
+        questions.append(Question(task.name, request.prompt, seeded, request.limit, text))
     return questions
+
+
+def _as_text(task: Task, settings: Settings) -> str | None:
+    if isinstance(task.prompt, str):
+        return task.prompt
+    first, *others = require_content(task.prompt)
+    return first["content"] if settings.chat and first["role"] == "user" and not others else None
 
 
 def write(

@@ -1,5 +1,6 @@
 """Turns the ratings into the ranking, each task's best choice and the verdict in words."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -41,6 +42,18 @@ class Findings:
         first = self.ranked(task)[0]
         plain = {"draft": None, "method": "baseline", "gamma": "auto", "predicted_speedup": 1.0}
         return first._asdict() if first.pays else plain
+
+    def typical_prompt(self) -> str | None:
+        """Returns the prompt whose own speed-up is nearest to the best choice's."""
+        first, answers = self.ranked()[0], self._sample.answers
+        by_method = self.ratings[first.draft].paces.items()
+        paces = next(p for m, p in by_method if (m.name, m.gamma) == (first.method, first.gamma))
+        gaps = [
+            (abs(math.log(pace * first.predicted_speedup)), text)
+            for index, pace in paces.items()
+            if (text := answers[index].question.text)
+        ]
+        return min(gaps)[1] if gaps else None
 
     def ranking(self) -> list[dict[str, Any]]:
         """The candidates that could not be tried come last."""

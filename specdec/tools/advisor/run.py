@@ -127,6 +127,7 @@ class _Advisor:
             "verdict": " ".join(findings.verdict()),
             "best": findings.best(),
             "best_fixed": findings.ranked(fixed=True)[0]._asdict(),
+            "typical_prompt": findings.typical_prompt(),
             "tasks": {task: findings.best(task) for task in answered if findings.ranked(task)},
             "ranking": findings.ranking(),
             "serving": serving.texts(setup, findings),

@@ -57,7 +57,8 @@ class Trial:
 def practice(like: Request, tokens: int, prompt_tokens: int | None = None) -> Request:
     """Returns a request for the practice prompt, with the same sampling and no early end."""
     pair, settings = like.pair, like.settings
-    ids = encode(_PROMPT, pair.tokenizer, settings.chat, pair.target.vocab_size)
+    kwargs = settings.chat_template_kwargs
+    ids = encode(_PROMPT, pair.tokenizer, settings.chat, pair.target.vocab_size, inf, kwargs)
     length = min(tokens, settings.max_new_tokens)
     changes = {"max_new_tokens": length, "eos_token_id": (), "stop": (), "seed": 0}
     room = prompt_tokens or pair.target.context // 2

@@ -28,12 +28,12 @@ class Task(NamedTuple):
     prompt: str | list[Message]
 
 
-def read_prompts(path: Path | None = None) -> list[Task]:
-    """Reads the shipped prompts if no file is named."""
+def read_prompts(path: Path | None = None, content: bytes | None = None) -> list[Task]:
+    """Reads the shipped prompts if no file is named. `read_text` explains `content`."""
     path = path or shipped("assets/prompts.jsonl")
     if (kind := formats.by_name(path)) not in (None, formats.JSON, formats.TABLE, formats.MARKDOWN):
         raise SpecdecError(f"{path} is {kind}, by its name. {_WE_READ}")
-    text = read_text(path, _MAX_MEGABYTES, _WE_READ).removesuffix("\n")
+    text = read_text(path, _MAX_MEGABYTES, _WE_READ, content).removesuffix("\n")
     if text.count("\n") >= _MAX_LINES:
         raise SpecdecError(f"{path} has more than the limit of {_MAX_LINES:,} lines. Split it.")
     text = text.replace("\n\ufeff", "\n").lstrip("\ufeff")  # Joined files may have a BOM each.

@@ -288,6 +288,30 @@ def test_the_command_takes_several_drafts_and_shows_names_as_text(capsys, saved,
         assert part in out
 
 
+def test_the_command_tells_a_misspelt_draft_before_it_loads_the_target(capsys, saved, monkeypatch):
+    def load(*_):
+        raise SpecdecError("The target is being loaded.")
+
+    monkeypatch.setattr(Pair, "load", load)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    flags = "--target", saved["target"], "--draft", f"{saved['good']}x"
+    status, _, err = command(capsys, *flags)
+    assert (status, "goodx" in err, "being loaded" in err) == (2, True, False)
+    _, _, err = command(capsys, *flags, "--draft", "lookpu", "--draft", saved["good"])
+    assert err.index("goodx is left out.") < err.index("The target is being loaded.")
+    assert "Did you mean lookup?" in err
+
+
+def test_the_typical_prompt_is_one_that_was_answered_and_fits_one_field(machine, monkeypatch):
+    monkeypatch.setattr(machine.loaded.tokenizer, "chat_template", "{{ messages[-1].content }}")
+    user, short = {"role": "user", "content": "w1 w2"}, Settings(max_new_tokens=4)
+    talk = Task("talk", [{"role": "system", "content": "w3"}, user])
+    for tasks, typical in [([talk], None), ([talk, Task("one", [user])], "w1 w2")]:
+        assert machine.advise("lookup", tasks=tasks, settings=short)["typical_prompt"] == typical
+    hurried = machine.advise("lookup", settings=short, seconds=1e-6)
+    assert (hurried["used"]["prompts"], hurried["typical_prompt"]) == (1, TASKS[0].prompt)
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [(("--gamma", 3), "use bench"), (("--seconds", 0), "above 0"), (("--draft", "a,"), "empty")],
