@@ -154,9 +154,9 @@ window.specdecBridge = {
     feeds.race.bringIntoView();
     turns.drawRun();
   },
-  // The last value is that of the event's output, which the server does not take.
-  withQuestion: (_drafts, _prompts, ...values) => [...stage.advisor.question, ...values.slice(0, -1)],
-  withFollowUp: (_earlier, _message, ...values) => [...following, ...values.slice(0, -1)],
+  // Gradio may add the value of the event's output, which the server does not take.
+  withQuestion: (_drafts, _prompts, ...values) => [...stage.advisor.question, ...values.slice(0, names.length)],
+  withFollowUp: (_earlier, _message, ...values) => [...following, ...values.slice(0, names.length)],
   setControls: () => names.map((_, index) => coming.values[index] ?? UNCHANGED),
   controlsAreSet(...values) {
     if (coming.thenRun) turns.replaceRace();
