@@ -8,10 +8,12 @@ import torch
 from ...errors import SpecdecError
 from .. import llama_family
 from ..model import Weights
+from .calibration import usual_inputs
 from .kernels import packing
 from .kernels.forward import Network
 
 _EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
+_CALIBRATING = 0.25  # Calibrating takes about this share of the time to pack 4 bits.
 
 
 def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], None]) -> Network:
@@ -39,26 +41,32 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
     def each_layer(name: str) -> list[str]:
         return [f"model.layers.{layer}.{name}" for layer in range(layers)]
 
-    def matrices(*stacked: list[str]) -> packing.Matrices:
+    usual, begun = {}, _CALIBRATING if dtype == torch.int4 else 0
+    if dtype == torch.int4:
+        usual = usual_inputs(weights.skeleton, read, lambda done: on_progress(begun * done))
+
+    def matrices(*stacked: list[str], dtype: torch.dtype = dtype) -> packing.Matrices:
         """Packs several linear maps of one input as a single map with all their outputs."""
         nonlocal packed
         outputs = sum(shapes[f"{names[0]}.weight"][0] for names in stacked)
         inputs = shapes[f"{stacked[0][0]}.weight"][1]
         result = packing.allocate(len(stacked[0]), outputs, inputs, dtype)
         for layer, names in enumerate(zip(*stacked, strict=True)):
-            packing.fill(result, layer, *(read(f"{name}.weight") for name in names))
+            parts = [read(f"{name}.weight") for name in names]
+            packing.fill(result, layer, *parts, usual=usual.get(names[0]))
             if f"{names[0]}.bias" in shapes:
                 biases = torch.cat([read(f"{name}.bias") for name in names])
                 result.bias[layer, :outputs] = biases.float().numpy()
             packed += outputs * inputs
-            on_progress(min(1.0, packed / parameters))
+            on_progress(begun + (1 - begun) * min(1.0, packed / parameters))
         return result
 
     if _HEAD in tensors:
         tied = torch.equal(read(_HEAD), read(_EMBEDDING))
     else:
         tied = config.tie_word_embeddings
-    embedding = matrices(["model.embed_tokens"])
+    of_tables = torch.int8 if dtype == torch.int4 else dtype  # Their errors reach the logits at once.
+    embedding = matrices(["model.embed_tokens"], dtype=of_tables)
     rope = type(weights.skeleton.model.rotary_emb)(config)
     head_norms = np.empty((0, 2, 0), np.float32)
     if "model.layers.0.self_attn.q_norm.weight" in shapes:
@@ -74,7 +82,7 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
         down=matrices(each_layer("mlp.down_proj")),
         final_norm=vectors("model.norm.weight")[0],
         embedding=embedding,
-        head=embedding if tied else matrices(["lm_head"]),
+        head=embedding if tied else matrices(["lm_head"], dtype=of_tables),
         windows=np.array(llama_family.windows(config), np.int64),
         rotates=np.array(llama_family.rotates(config)),
         frequencies=rope.inv_freq.float().numpy(),

@@ -29,9 +29,9 @@ class FusedModel:
         self.vocab_size: int = config.vocab_size
         self.context = context_length(config)
         read = (network.qkv, network.output, network.gate_up, network.down, network.head)
-        self.weight_bytes = sum(matrices.panels.nbytes for matrices in read)
+        self.weight_bytes = sum(matrices.nbytes for matrices in read)
         untied = network.embedding is not network.head
-        self.memory_bytes = self.weight_bytes + untied * network.embedding.panels.nbytes
+        self.memory_bytes = self.weight_bytes + untied * network.embedding.nbytes
 
     def cache_bytes(self, capacity: int) -> int:
         return sum(part.nbytes for part in self.allocate(1, capacity))  # Untouched pages are free.

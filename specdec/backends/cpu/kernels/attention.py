@@ -13,7 +13,7 @@ from .isa import COLUMNS, DEAL, RUN, TILE_ROWS
 from .jit import kernel
 from .packing import aligned_zeros, panel_count
 from .tiles import Walk, tile
-from .vectors import address
+from .vectors import address, as_halves
 
 _LOWEST = np.int32(-(2**31))
 _UNITS = F(2**30)  # Weights are summed as integers, and the greatest has this many units.
@@ -81,6 +81,7 @@ def attend(
 ) -> None:
     rows, stride = len(places), room.shape[2]
     x, y = address(room[0], 0), room[1]
+    no_scales = as_halves(x)  # A tile reads scales only for quantised weights.
     depth, padded = keys.shape[1], -(-slots // COLUMNS) * COLUMNS
 
     scale = F(head_dim**-0.5)
@@ -90,7 +91,7 @@ def attend(
             x[d * rows + row] = query[d] * scale if d < head_dim else F(0)
     for panel in range(padded // COLUMNS):
         scores = address(y, panel * COLUMNS)
-        tile(rows, address(keys[panel], 0), _walk(depth), x, scores, stride)
+        tile(rows, address(keys[panel], 0), no_scales, _walk(depth), x, scores, stride)
 
     for row in range(rows):
         weights = y[row][:slots]
@@ -101,7 +102,7 @@ def attend(
         x[i] = 0
     for panel in range(len(values)):
         mixed = address(y, panel * COLUMNS)
-        tile(rows, address(values[panel], 0), _walk(padded), x, mixed, stride)
+        tile(rows, address(values[panel], 0), no_scales, _walk(padded), x, mixed, stride)
 
     for row in range(rows):
         head = out[places[row, 0]][places[row, 1] :]
@@ -112,7 +113,7 @@ def attend(
 @kernel
 def _walk(depth: int) -> Walk:
     step = DEAL * COLUMNS
-    return Walk(depth // DEAL, step, RUN * COLUMNS, 8 * step, step)
+    return Walk(1, depth // DEAL, step, RUN * COLUMNS, 8 * step, step)
 
 
 @kernel

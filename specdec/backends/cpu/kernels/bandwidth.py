@@ -7,7 +7,7 @@ import numpy as np
 
 from . import cores
 from .jit import entry_point
-from .vectors import address, prefetch
+from .vectors import address, prefetch_line
 
 _BYTES = 2**29  # This is far more than any cache holds.
 _LINE = 8  # int64 values in a cache line
@@ -33,6 +33,6 @@ def _touch_every_line(values: np.ndarray, streams: int) -> int:
     as_bytes = values.view(np.uint8)
     for start in range(0, length, _LINE):
         for stream in range(streams):
-            prefetch(address(as_bytes, 8 * (stream * length + start) + _AHEAD))
+            prefetch_line(address(as_bytes, 8 * (stream * length + start) + _AHEAD))
             total += values[stream * length + start]
     return total

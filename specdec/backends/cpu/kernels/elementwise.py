@@ -6,8 +6,8 @@ from .jit import kernel
 
 F = np.float32
 _LOG2_E, _LN2_HIGH, _LN2_LOW = F(1.4426950408889634), F(0.693359375), F(-2.1219444005e-4)
-_ROUNDER = F(1.5 * 2**23)  # Adding it leaves the nearest integer in the low bits.
-_ROUNDER_BITS = _ROUNDER.view(np.int32)
+ROUNDER = F(1.5 * 2**23)  # Adding it leaves the nearest integer in the low bits.
+ROUNDER_BITS = ROUNDER.view(np.int32)
 _TAYLOR = tuple(F(1 / n) for n in (720, 120, 24, 6, 2, 1, 1))
 
 
@@ -27,7 +27,7 @@ def exp(x: F) -> F:
 @kernel
 def nearest_int(x: F) -> np.int32:
     """Rounds a number whose magnitude is below 2^22."""
-    return np.int32(F(x + _ROUNDER).view(np.int32) - _ROUNDER_BITS)
+    return np.int32(F(x + ROUNDER).view(np.int32) - ROUNDER_BITS)
 
 
 @kernel

@@ -10,7 +10,7 @@ from .elementwise import gated_silu, rms_norm, rotate
 from .isa import TILE_ROWS
 from .jit import entry_point, kernel
 from .matmul import linear
-from .packing import Matrices, Staging, read_rows, staging
+from .packing import Matrices, read_rows, staging
 from .team import Worker, await_earlier_stages, take_task, task
 from .tiles import share, tile_count
 
@@ -55,7 +55,7 @@ class _Activations(NamedTuple):
     logits: np.ndarray
     cos: np.ndarray
     sin: np.ndarray
-    staged: Staging
+    staged: np.ndarray
     room: np.ndarray
     places: np.ndarray
 
@@ -74,15 +74,15 @@ def forward(
     state = _Activations(
         residual=np.ascontiguousarray(read_rows(net.embedding, tokens, hidden)),
         normed=rows_of(hidden),
-        qkv=rows_of(net.qkv.scale.shape[1]),
+        qkv=rows_of(net.qkv.bias.shape[1]),
         attended=rows_of(attended),
-        gate_up=rows_of(net.gate_up.scale.shape[1]),
+        gate_up=rows_of(net.gate_up.bias.shape[1]),
         gated=rows_of(net.intermediate),
-        update=np.zeros((count, net.down.scale.shape[1]), np.float32),
-        logits=rows_of(net.head.scale.shape[1], count if logits else 0),
+        update=np.zeros((count, net.down.bias.shape[1]), np.float32),
+        logits=rows_of(net.head.bias.shape[1], count if logits else 0),
         cos=(np.cos(angles) * net.rope_gain).astype(np.float32),
         sin=(np.sin(angles) * net.rope_gain).astype(np.float32),
-        staged=staging(net.qkv, count, max(hidden, attended, net.intermediate)),
+        staged=staging(count, max(hidden, attended, net.intermediate)),
         room=attention.scratch(cache, threads, layout.distances.shape[1]),
         places=np.empty((threads, TILE_ROWS, 2), np.int64),
     )

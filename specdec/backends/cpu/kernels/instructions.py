@@ -3,6 +3,7 @@
 All vectors travel as FLOATS, whatever their bits mean.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,11 +18,12 @@ class _BFloat(ir.Type):
         return "bfloat"
 
 
-I32, I64 = ir.IntType(32), ir.IntType(64)
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 INTS, FLOATS = ir.VectorType(I32, LANES), ir.VectorType(ir.FloatType(), LANES)
-_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
-_BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
+_SHORTS = ir.VectorType(I16, 2 * LANES)
+_BYTES = ir.VectorType(I8, 4 * LANES)
 _BFLOATS = ir.VectorType(_BFloat(), 2 * LANES)  # llvmlite compares this type by identity.
+SUMS_A_WORD = 2 if ISA.byte_dot == "vpmaddubsw" else 1
 
 
 def call(b: Any, name: str, returns: Any, *args: Any) -> Any:
@@ -39,18 +41,24 @@ def read(b: Any, pointer: Any, index: int, kind: Any) -> Any:
     return b.load(b.gep(b.bitcast(pointer, kind.as_pointer()), [I64(index)]), align=1)
 
 
+def _afresh(load: Any) -> Any:
+    """Makes a load volatile, for which llvmlite has no word."""
+    load.descr = lambda text: (type(load).descr(load, text), text.append(text.pop().replace("load", "load volatile", 1)))
+    return load
+
+
 def write(b: Any, vector: Any, pointer: Any, offset: Any) -> None:
     b.store(vector, b.bitcast(b.gep(pointer, [offset]), vector.type.as_pointer()), align=1)
 
 
-def _shuffle(b: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+def shuffle(b: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return b.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), lanes))
 
 
 def interleave(b: Any, first: Any, second: Any) -> list[Any]:
     size = first.type.count
     lanes = [lane // 2 + lane % 2 * size for lane in range(2 * size)]
-    return [_shuffle(b, first, second, half) for half in (lanes[:size], lanes[size:])]
+    return [shuffle(b, first, second, half) for half in (lanes[:size], lanes[size:])]
 
 
 def widen_bf16(b: Any, row: Any) -> list[Any]:
@@ -62,7 +70,7 @@ def widen_bf16(b: Any, row: Any) -> list[Any]:
     # Each takes one shll. Interleaved sums would need neighbouring registers, and would spill.
     loaded = [read(b, row, index, _SHORTS) for index in range(VECTORS // 2)]
     sides = [*range(LANES)], [*range(LANES, 2 * LANES)]
-    halves = [_shuffle(b, bits, bits, side) for bits in loaded for side in sides]
+    halves = [shuffle(b, bits, bits, side) for bits in loaded for side in sides]
     return [b.shl(b.zext(half, INTS), sixteen) for half in halves]
 
 
@@ -72,8 +80,40 @@ def in_order(b: Any, sums: list[Any]) -> list[Any]:
 
 
 def widen_int8(b: Any, row: Any) -> list[Any]:
-    narrow = ir.VectorType(ir.IntType(8), 2 * LANES)
+    narrow = ir.VectorType(I8, 2 * LANES)
     return [b.sext(read(b, row, index, narrow), _SHORTS) for index in range(VECTORS)]
+
+
+def widen_int4(b: Any, row: Any, high: bool) -> list[Any]:
+    """Returns the low or the high half of each byte, as a byte.
+
+    The tallest tiles have no register in which to keep the bytes or the mask, so each step reads
+    both again.
+    """
+    constant = cgutils.global_constant(b, "low_halves", filled(_SHORTS, 0x0F0F))
+    halves = []
+    for index in range(VECTORS):
+        bits = _afresh(read(b, row, index, _SHORTS))
+        shifted = b.lshr(bits, filled(_SHORTS, 4)) if high else bits
+        mask = filled(_SHORTS, 0x0F0F) if ISA.neon else _afresh(b.load(constant))
+        halves.append(b.and_(shifted, mask))
+    return halves
+
+
+def widen_scales(b: Any, row: Any) -> list[Any]:
+    """Returns a panel's row of bf16 as float32, in the order of its columns."""
+    narrow = ir.VectorType(I16, LANES)
+    wide = [b.zext(read(b, row, index, narrow), INTS) for index in range(VECTORS)]
+    return [b.bitcast(b.shl(bits, filled(INTS, 16)), FLOATS) for bits in wide]
+
+
+def filled(kind: Any, value: float) -> Any:
+    return kind([value] * kind.count)
+
+
+def repeated(b: Any, value: Any, count: int = LANES) -> Any:
+    vector = b.insert_element(ir.VectorType(value.type, count)(None), value, I32(0))
+    return shuffle(b, vector, vector, [0] * count)
 
 
 def spread(b: Any, inputs: Any, count: int, bf16: bool) -> Iterator[Any]:
@@ -88,11 +128,9 @@ def spread(b: Any, inputs: Any, count: int, bf16: bool) -> Iterator[Any]:
     for index in range(paired // 2):
         both = read(b, inputs, index, pair)
         sides = ([0, 1], [2, 3]) if bf16 else ([0], [1])
-        yield from (_shuffle(b, both, both, side * LANES) for side in sides)
+        yield from (shuffle(b, both, both, side * LANES) for side in sides)
     for index in range(paired, count):
-        one = read(b, inputs, index, inputs.type.pointee)
-        vector = b.insert_element(ir.VectorType(one.type, LANES)(None), one, I32(0))
-        yield _shuffle(b, vector, vector, [0] * LANES)
+        yield repeated(b, read(b, inputs, index, inputs.type.pointee))
 
 
 def float_product(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
@@ -106,15 +144,45 @@ def bf16_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
     return call(b, "llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, total, *pairs)
 
 
+def _in_turn(b: Any, sums: Any) -> Any:
+    """LLVM would reorder a chain of integer additions, and run out of registers for its terms."""
+    return call(b, f"llvm.arithmetic.fence.v{LANES}f32", FLOATS, b.bitcast(sums, FLOATS))
+
+
+def _spelt_dot(b: Any, weights: Any, inputs: Any, total: Any, kind: Any) -> Any:
+    """Adds to each int32 the products of the narrower integers that lie in its four bytes."""
+    wide, parts = ir.VectorType(I32, kind.count), kind.count // LANES
+    products = b.mul(*(b.sext(b.bitcast(vector, kind), wide) for vector in (weights, inputs)))
+    terms = [shuffle(b, products, products, [*range(n, kind.count, parts)]) for n in range(parts)]
+    return _in_turn(b, b.add(b.bitcast(total, INTS), functools.reduce(b.add, terms)))
+
+
 def int16_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
-    """This is spelt out for any CPU. On x86, LLVM makes it one pmaddwd and an add."""
-    wide = ir.VectorType(I32, 2 * LANES)
-    products = b.mul(*(b.sext(b.bitcast(vector, _SHORTS), wide) for vector in (weights, inputs)))
-    halves = [_shuffle(b, products, products, [*range(odd, 2 * LANES, 2)]) for odd in (0, 1)]
-    return b.bitcast(b.add(b.bitcast(total, INTS), b.add(*halves)), FLOATS)
+    """On x86, LLVM makes this one pmaddwd and an add, or with VNNI one vpdpwssd."""
+    return _spelt_dot(b, weights, inputs, total, _SHORTS)
 
 
-def int8_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
+def byte_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
+    """Multiplies by int8 inputs. Except on NEON, the weights must lie between 0 and 127.
+
+    vpmaddubsw leaves two int16 sums where the others leave one int32. `join_sums` adds those.
+    """
     fours = [b.bitcast(vector, _BYTES) for vector in (weights, inputs)]
-    sums = _call_neon(b, "sdot.v4i32.v16i8", INTS, b.bitcast(total, INTS), *fours)
-    return b.bitcast(sums, FLOATS)
+    if ISA.byte_dot == "sdot":
+        sums = _call_neon(b, "sdot.v4i32.v16i8", INTS, b.bitcast(total, INTS), *fours)
+    elif ISA.byte_dot == "vpdpbusd":
+        name = f"llvm.x86.avx512.vpdpbusd.{32 * LANES}"
+        sums = call(b, name, INTS, b.bitcast(total, INTS), *fours)
+    elif ISA.byte_dot == "vpmaddubsw":
+        name = "avx2.pmadd.ub.sw" if LANES == 8 else "avx512.pmaddubs.w.512"
+        sums = b.add(b.bitcast(total, _SHORTS), call(b, f"llvm.x86.{name}", _SHORTS, *fours))
+    else:
+        return _spelt_dot(b, weights, inputs, total, _BYTES)
+    return _in_turn(b, sums)
+
+
+def join_sums(b: Any, sums: Any) -> Any:
+    """Returns what `byte_dot` has summed, as int32."""
+    if SUMS_A_WORD == 1:
+        return b.bitcast(sums, INTS)
+    return b.bitcast(int16_dot(b, sums, filled(_SHORTS, 1), INTS(None)), INTS)

@@ -16,21 +16,25 @@ class InstructionSet(NamedTuple):
     tile_vectors: int = 2  # registers that one row's sums take
     bf16_dot: bool = False
     neon: bool = False  # If so, it has ARM's vectors and their int8 dot instruction, sdot.
+    byte_dot: str | None = None  # This instruction multiplies bytes, for 4-bit weights.
 
 
 def choose(features: str) -> InstructionSet:
     """Returns the widest set that a list of LLVM features, such as "+avx2,-avx512f", allows."""
     present = set(features.split(","))
-    if "+avx512bf16" in present:
-        return InstructionSet("AVX-512 bf16", 16, 12, bf16_dot=True)
     if "+avx512f" in present:
-        return InstructionSet("AVX-512", 16, 12)
+        bf16, older = "+avx512bf16" in present, "vpmaddubsw" if "+avx512bw" in present else None
+        byte_dot = "vpdpbusd" if "+avx512vnni" in present else older
+        name = "AVX-512 bf16" if bf16 else "AVX-512"
+        return InstructionSet(name, 16, 12, bf16_dot=bf16, byte_dot=byte_dot)
     if {"+avx2", "+fma"} <= present:
-        return InstructionSet("AVX2", 8, 6)
+        byte_dot = "vpdpbusd" if "+avxvnni" in present else "vpmaddubsw"
+        return InstructionSet("AVX2", 8, 6, byte_dot=byte_dot)
     if "+dotprod" in present:
         # A sum waits for its last multiply-add, so a row of two vectors would leave pipes idle.
         bf16 = "+bf16" in present
-        return InstructionSet("NEON bf16" if bf16 else "NEON", 4, 6, 4, bf16_dot=bf16, neon=True)
+        name = "NEON bf16" if bf16 else "NEON"
+        return InstructionSet(name, 4, 6, 4, bf16_dot=bf16, neon=True, byte_dot="sdot")
     return InstructionSet("portable", 4, 6)
 
 
@@ -51,3 +55,5 @@ COLUMNS = VECTORS * LANES  # outputs in a panel of weights
 # are dealt to STREAMS streams, RUN at a time, and its depth is a whole number of such deals.
 STREAMS, RUN = 4, 2
 DEAL = STREAMS * RUN
+
+GROUP = 64  # This many successive inputs of a quantised matrix share a scale.

@@ -5,35 +5,34 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from . import team
-from .isa import COLUMNS, DEAL, ISA, RUN, STREAMS
+from . import rounding, team
+from .formats import BF16_PAIRS, FLOAT32, INT4, INT4_OFFSET, INT8, WIDENED_BF16, format_of
+from .isa import COLUMNS, DEAL, GROUP, ISA, RUN, STREAMS
 from .jit import entry_point
-from .vectors import address, transpose
+from .vectors import CACHE_LINE, address, transpose
 
-_CACHE_LINE = 64
 _BLOCK = 32 * DEAL  # This many inputs are transposed together, within the first-level cache.
-_ROUNDED_AT_ONCE = 2**18  # This many weights fit the second-level cache.
-_FORMATS: dict[torch.dtype, type] = {
-    torch.float32: np.float32,
-    torch.bfloat16: np.uint32 if ISA.bf16_dot else np.uint16,
-    torch.int8: np.int32 if ISA.neon else np.int16,
+_PACKED_AT_ONCE = 2**22  # Copies of this many weights take little memory.
+_FORMATS = {
+    torch.float32: FLOAT32,
+    torch.bfloat16: BF16_PAIRS if ISA.bf16_dot else WIDENED_BF16,
+    torch.int8: INT8,
+    torch.int4: INT4,
 }
-_GROUPED_INPUTS: dict[type, type] = {np.uint32: np.uint16, np.int16: np.int16, np.int32: np.int8}
+_COLUMNS_AS = {2: np.uint16, 4: np.uint32}  # These move a column's bytes, whatever they mean.
 
 
 class Matrices(NamedTuple):
-    """It holds one linear map of every layer: y = (x @ weights.T) * scale + bias."""
+    """It holds one linear map of every layer: y = x @ weights.T + bias."""
 
-    panels: np.ndarray  # [layers, STREAMS, panels, deals, RUN, COLUMNS]; formats: see vectors.py
-    scale: np.ndarray  # [layers, outputs]
+    panels: np.ndarray  # [layers, STREAMS, panels, deals, RUN, a row]; see formats.py
+    scales: np.ndarray  # [layers, panels, groups, COLUMNS] of bf16; it has no groups unless quantised
+    balance: np.ndarray  # [layers, inputs]: a 4-bit matrix first multiplies its inputs by these
     bias: np.ndarray  # [layers, outputs]
 
-
-class Staging(NamedTuple):
-    """It holds inputs in the type and order in which the weights multiply them."""
-
-    inputs: np.ndarray
-    scale: np.ndarray  # [rows]: what one unit of an int16 input is worth; otherwise 1
+    @property
+    def nbytes(self) -> int:
+        return self.panels.nbytes + self.scales.nbytes
 
 
 def panel_count(outputs: int) -> int:
@@ -43,54 +42,66 @@ def panel_count(outputs: int) -> int:
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """Returns zeros that start on a cache line, so that no vector load straddles two."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def allocate(layers: int, outputs: int, inputs: int, dtype: torch.dtype) -> Matrices:
-    """Returns room for float32, bfloat16 or int8 weights, padded to whole panels and deals."""
-    kind = _FORMATS[dtype]
-    panels, deals = panel_count(outputs), -(-inputs // _inputs_a_deal(kind))
+    """Returns room for weights of a dtype in _FORMATS, padded to whole panels, deals and groups."""
+    form, panels = _FORMATS[dtype], panel_count(outputs)
+    groups = -(-inputs // GROUP) if form.quantised else 0
+    deals = -(-max(inputs, groups * GROUP) // form.deal_inputs)
     return Matrices(
-        aligned_zeros((layers, STREAMS, panels, deals, RUN, COLUMNS), kind),
-        np.ones((layers, panels * COLUMNS), np.float32),
+        aligned_zeros((layers, STREAMS, panels, deals, RUN, form.row_elements), form.element),
+        aligned_zeros((layers, panels, groups, COLUMNS), np.uint16),
+        np.ones((layers, groups * GROUP if form is INT4 else 0), np.float32),
         np.zeros((layers, panels * COLUMNS), np.float32),
     )
 
 
-def fill(matrices: Matrices, layer: int, *weights: torch.Tensor) -> None:
-    """Packs one layer's [outputs, inputs] weights, which may come as parts of its outputs."""
+def fill(
+    matrices: Matrices, layer: int, *weights: torch.Tensor, usual: torch.Tensor | None = None
+) -> None:
+    """Packs one layer's [outputs, inputs] weights, which may come as parts of its outputs.
+
+    `usual` holds the mean square of each input, with which 4 bits round better.
+    """
     if any(len(weight) % COLUMNS for weight in weights[:-1]):  # Two parts would share a panel.
         weights = (torch.cat(weights),)
-    panels, first = matrices.panels[layer], 0
-    deals = panels.shape[2]
-    for weight in weights:
-        outputs, inputs = weight.shape
-        if panels.dtype.kind == "i":
-            weight = _rounded(weight, matrices.scale[layer, first * COLUMNS :][:outputs])
-        else:
-            weight = weight.float() if panels.dtype == np.float32 else weight.bfloat16()
-        padding = (0, deals * _inputs_a_deal(panels.dtype.type) - inputs, 0, -outputs % COLUMNS)
-        if any(padding):
-            weight = torch.nn.functional.pad(weight, padding)
-        rows = weight.contiguous().view(torch.uint8).numpy().view(panels.dtype)
-        team.run(_deal, team.size(), rows.reshape(-1, COLUMNS, deals * DEAL), panels, first)
-        first += panel_count(outputs)
+    inputs, first = weights[0].shape[1], 0
+    outputs = panel_count(-(-_PACKED_AT_ONCE // inputs)) * COLUMNS
+    parts = [part for weight in weights for part in weight.split(outputs)]
+    if usual is not None:
+        matrices.balance[layer, :inputs] = rounding.balance(parts, usual).numpy()
+    for part in parts:
+        _fill_panels(matrices, layer, first, part)
+        first += panel_count(len(part))
 
 
-def _rounded(weight: torch.Tensor, scale: np.ndarray) -> torch.Tensor:
-    """Rounds the weights to int8, and writes what a unit of each output is worth to `scale`."""
-    result = torch.empty(weight.shape, dtype=torch.int8)
-    rows = -(-_ROUNDED_AT_ONCE // weight.shape[1])
-    room = torch.empty(rows, weight.shape[1])  # It is reused, as fresh memory is slow to touch.
-    for start in range(0, len(weight), rows):
-        part = weight[start : start + rows]
-        wide = room[: len(part)].copy_(part)
-        unit = torch.maximum(wide.amax(1), -wide.amin(1)).clamp_min(1e-30) / 127
-        scale[start : start + rows] = unit.numpy()
-        result[start : start + rows] = wide.div_(unit[:, None]).round_()
-    return result
+def _fill_panels(matrices: Matrices, layer: int, first: int, weight: torch.Tensor) -> None:
+    form, panels = format_of(matrices.panels), _as_columns(matrices.panels[layer])
+    deals, count = panels.shape[2], panel_count(len(weight))
+    padding = (0, deals * form.deal_inputs - weight.shape[1], 0, -len(weight) % COLUMNS)
+    if any(padding):
+        weight = torch.nn.functional.pad(weight, padding)
+    if form.quantised:
+        balance = torch.from_numpy(matrices.balance[layer])
+        weight, scales = rounding.to_int4(weight, balance) if form is INT4 else rounding.to_int8(weight)
+        bits = scales.view(torch.uint16).numpy().reshape(count, COLUMNS, -1)
+        matrices.scales[layer, first : first + count] = bits.swapaxes(1, 2)
+    else:
+        weight = weight.float() if form is FLOAT32 else weight.bfloat16()
+    if form is INT4:
+        steps = (weight + INT4_OFFSET).view(torch.int32)  # Each holds the four weights of a step.
+        weight = steps[:, ::2] | steps[:, 1::2] << 4
+    rows = weight.contiguous().view(torch.uint8).numpy().view(panels.dtype)
+    team.run(_deal, team.size(), rows.reshape(count, COLUMNS, deals * DEAL), panels, first)
+
+
+def _as_columns(panels: np.ndarray) -> np.ndarray:
+    """Returns a view in which a panel's row has one element for each output."""
+    return panels.view(_COLUMNS_AS[format_of(panels).column_bytes])
 
 
 @entry_point
@@ -110,26 +121,25 @@ def _deal(worker: team.Worker, rows: np.ndarray, panels: np.ndarray, first: int)
 
 
 def read_rows(matrices: Matrices, outputs: np.ndarray, inputs: int) -> np.ndarray:
-    """Unpacks rows of the first layer as float32, so an embedding table needs no second copy."""
-    dealt = matrices.panels[0][:, outputs // COLUMNS, :, :, outputs % COLUMNS]
+    """Unpacks rows of the first layer as float32, so an embedding table needs no second copy.
+
+    A table never has 4 bits.
+    """
+    form, (panel, column) = format_of(matrices.panels), np.divmod(outputs, COLUMNS)
+    dealt = _as_columns(matrices.panels[0])[:, panel, :, :, column]
     rows = np.ascontiguousarray(dealt.swapaxes(1, 2)).reshape(len(outputs), -1)
-    if rows.dtype.kind == "u":
-        rows = (rows.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    elif rows.dtype.kind == "i":
-        rows = rows.view(np.int8)
-    return rows[:, :inputs] * matrices.scale[0, outputs, None]
+    if form is INT8:
+        scales = _widened(matrices.scales[0, panel, :, column])
+        rows = rows.view(np.int8) * scales.repeat(GROUP, axis=1)
+    else:
+        rows = rows.view(np.float32) if form is FLOAT32 else _widened(rows.view(np.uint16))
+    return rows[:, :inputs]
 
 
-def staging(matrices: Matrices, rows: int, inputs: int) -> Staging:
-    """Returns room to stage `rows` rows of up to `inputs` inputs each."""
-    kind = matrices.panels.dtype.type
-    size = rows * (inputs + _inputs_a_deal(kind)) * (2 if kind == np.int32 else 1)  # int8 digits
-    return Staging(np.empty(size, _input_type(kind)), np.ones(rows, np.float32))
+def _widened(bf16: np.ndarray) -> np.ndarray:
+    return (bf16.astype(np.uint32) << 16).view(np.float32)
 
 
-def _input_type(kind: type) -> np.dtype:
-    return np.dtype(_GROUPED_INPUTS.get(kind, np.float32))
-
-
-def _inputs_a_deal(kind: type) -> int:
-    return DEAL * 4 // _input_type(kind).itemsize
+def staging(rows: int, inputs: int) -> np.ndarray:
+    """Returns room to stage `rows` rows of up to `inputs` inputs each, for any format."""
+    return np.empty(rows * (inputs + GROUP), np.float32)

@@ -5,17 +5,20 @@ from typing import Any, NamedTuple
 
 from .isa import COLUMNS, DEAL, RUN, STREAMS, TILE_ROWS
 from .jit import kernel
-from .vectors import address, digits, load, multiply_add, prefetch, store, zeros
+from .sums import begin_group, end_group, multiply_add, store, zeros
+from .vectors import address, digits, prefetch, prefetch_line, record_words, row_elements
 
 Pointer = Any
+_SCALES_AHEAD = 16 * COLUMNS
 
 
 class Walk(NamedTuple):
-    """It says where a panel's weights lie. Distances are counted in weights."""
+    """It says where a panel's weights lie. Distances are counted in the panel's elements."""
 
-    deals: int
-    step: int  # weights from one deal to the next
-    gap: int  # weights from one stream to the next
+    groups: int  # Weights that are not quantised make a single group.
+    deals: int  # deals in a group
+    step: int  # from one deal to the next
+    gap: int  # from one stream to the next
     lead: int  # Prefetching starts this far ahead.
     pace: int  # Prefetching moves this far with each deal.
 
@@ -24,21 +27,28 @@ def _tiles_up_to(height: int) -> Callable[..., None]:
     """Returns a loop that is unrolled for `height` rows, and hands fewer rows to a shorter one."""
     shorter: Any = _tiles_up_to(height - 1) if height > 1 else None
 
-    def tile(rows: int, w: Pointer, walk: Walk, x: Pointer, y: Pointer, stride: int) -> None:
-        # w is one panel, x is [depth, rows, digits] of 4 bytes each, and y is [rows, stride].
-        if height > 1 and (rows < height or height * digits(x) > TILE_ROWS):
-            shorter(rows, w, walk, x, y, stride)
+    def tile(
+        rows: int, w: Pointer, scales: Pointer, walk: Walk, x: Pointer, y: Pointer, stride: int
+    ) -> None:
+        # w is one panel, scales is [groups, COLUMNS], x is the staged inputs, y is [rows, stride].
+        if height > 1 and (rows < height or height * digits(w) > TILE_ROWS):
+            shorter(rows, w, scales, walk, x, y, stride)
             return
-        sums = zeros(height, x)
+        totals, ahead = zeros(height), address(w, walk.lead)
         # Each output is one chain of multiply-adds in the order of its inputs, at any height.
-        for deal in range(walk.deals):
-            for stream in range(STREAMS):
-                start = address(w, stream * walk.gap)
-                prefetch(address(start, walk.lead + deal * walk.pace))
-                for i in range(RUN):
-                    weights = load(address(start, deal * walk.step + i * COLUMNS))
-                    sums = multiply_add(sums, weights, x, deal * DEAL + stream * RUN + i)
-        store(sums, w, y, stride)
+        for _group in range(walk.groups):
+            sums = begin_group(totals, w, x)
+            for deal in range(walk.deals):
+                for stream in range(STREAMS):
+                    prefetch(address(ahead, stream * walk.gap))
+                    for i in range(RUN):
+                        row = address(w, stream * walk.gap + i * row_elements(w))
+                        sums = multiply_add(sums, row, x, deal * DEAL + stream * RUN + i)
+                w, ahead = address(w, walk.step), address(ahead, walk.pace)
+            totals = end_group(totals, sums, w, x, scales)
+            x, scales = address(x, height * record_words(w)), address(scales, COLUMNS)
+            prefetch_line(address(scales, _SCALES_AHEAD))
+        store(totals, w, y, stride)
 
     tile.__qualname__ = f"tile_{height}"  # Cached code is linked by name.
     return kernel(tile)

@@ -1,42 +1,19 @@
-"""Adds the primitives that Numba lacks: vectors, pointers and atomics.
-
-A panel's row is COLUMNS weights, held in VECTORS vectors. Its pointer's type gives the format:
-
-- A float32 is one weight, and a uint16 is one in bf16. Both are multiplied by float32 inputs.
-- A uint32 holds the bf16 weights of two successive inputs, and is multiplied by a pair of bf16.
-- An int16 holds the int8 weights of two successive inputs, and is multiplied by a pair of int16.
-- An int32 holds the int8 weights of four. Their int16 inputs are split into two int8 digits, four
-  low ones and then four high ones. Each digit has its own sums until `store`.
-"""
+"""Adds the primitives that Numba lacks: pointers, prefetching, transposing and atomics."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
 
-from . import instructions as ins
-from .instructions import FLOATS, I32, I64, INTS, call, interleave, read, write
-from .isa import COLUMNS, DEAL, LANES, RUN, VECTORS
+from .formats import Format, format_of
+from .instructions import I32, I64, call, interleave, read, write
+from .isa import COLUMNS, DEAL, RUN
 
-
-class _Vector(types.Type):
-    pass
-
-
-@register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, FLOATS)
-
-
-_VECTOR = _Vector("Vector")
-
-
-def _digits(x: Any) -> int:
-    return 2 if x.dtype == types.int8 else 1
+CACHE_LINE = 64
 
 
 @intrinsic
@@ -52,76 +29,22 @@ def address(_: Any, source: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def digits(_: Any, x: Any) -> Any:
-    """Returns, as a constant, how many of a tile's rows one row of these inputs takes."""
-    return types.intp(x), lambda *_: I64(_digits(x))
+def as_halves(_: Any, pointer: Any) -> Any:
+    """Returns the same address as a pointer to uint16."""
+    kind = types.CPointer(types.uint16)
+    return kind(pointer), lambda c, b, _s, a: b.bitcast(a[0], c.get_value_type(kind))
 
 
-@intrinsic(prefer_literal=True)
-def zeros(_: Any, rows: Any, x: Any) -> Any:
-    """Returns empty sums for a constant number of rows of inputs like `x`."""
-    kind = types.UniTuple(_VECTOR, VECTORS * _digits(x) * rows.literal_value)
-    return kind(rows, x), lambda context, *_: context.get_constant_null(kind)
+def _constant(value: Callable[[Format], int]) -> Any:
+    """Returns a primitive that gives a fact about the format of its weights, as a constant."""
+    return intrinsic(lambda _, w: (types.intp(w), lambda *_: I64(value(format_of(w)))))
 
 
-@intrinsic
-def load(_: Any, w: Any) -> Any:
-    """Loads a panel's row, and makes each weight as wide as the inputs that it will meet."""
-
-    def build(_context: Any, b: Any, _signature: Any, args: Any) -> Any:
-        if w.dtype == types.uint16:
-            parts = ins.widen_bf16(b, args[0])
-        elif w.dtype == types.int16:
-            parts = ins.widen_int8(b, args[0])
-        else:
-            parts = [read(b, args[0], index, FLOATS) for index in range(VECTORS)]
-        return cgutils.pack_array(b, [b.bitcast(part, FLOATS) for part in parts])
-
-    return types.UniTuple(_VECTOR, VECTORS)(w), build
-
-
-@intrinsic
-def multiply_add(_: Any, sums: Any, weights: Any, x: Any, k: Any) -> Any:
-    """Returns sums[row] + weights * x[k, row] for every row. An input is any four bytes."""
-    dots = {types.uint16: ins.bf16_dot, types.int16: ins.int16_dot, types.int8: ins.int8_dot}
-    product, rows = dots.get(x.dtype, ins.float_product), len(sums) // VECTORS
-
-    def build(_context: Any, b: Any, _signature: Any, args: Any) -> Any:
-        words = args[2] if x.dtype == types.float32 else b.bitcast(args[2], I32.as_pointer())
-        start = b.gep(words, [b.mul(args[3], I64(rows))])
-        totals = []
-        for row, inputs in enumerate(ins.spread(b, start, rows, bf16=x.dtype == types.uint16)):
-            for index in range(VECTORS):
-                total = b.extract_value(args[0], row * VECTORS + index)
-                totals.append(product(b, b.extract_value(args[1], index), inputs, total))
-        return cgutils.pack_array(b, totals)
-
-    return sums(sums, weights, x, types.intp), build
-
-
-@intrinsic
-def store(_: Any, sums: Any, w: Any, y: Any, stride: Any) -> Any:
-    """Writes each row's sums over weights like `w` to y, `stride` floats apart."""
-
-    def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
-        flat = cgutils.unpack_tuple(b, args[0])
-        rows = [flat[start : start + VECTORS] for start in range(0, len(flat), VECTORS)]
-        if w.dtype == types.uint16:
-            rows = [ins.in_order(b, row) for row in rows]
-        elif w.dtype in (types.int16, types.int32):
-            rows = [[b.bitcast(vector, INTS) for vector in row] for row in rows]
-            if w.dtype == types.int32:
-                rows = [
-                    [b.add(lows[i], b.shl(highs[i], INTS([8] * LANES))) for i in range(VECTORS)]
-                    for lows, highs in zip(rows[::2], rows[1::2], strict=True)
-                ]
-            rows = [[b.sitofp(vector, FLOATS) for vector in row] for row in rows]
-        for number, row in enumerate(rows):
-            out = b.gep(args[2], [b.mul(args[3], I64(number))])
-            for index, vector in enumerate(row):
-                write(b, vector, out, I64(index * LANES))
-
-    return types.void(sums, w, y, types.intp), build
+digits = _constant(lambda form: form.digits)
+word_inputs = _constant(lambda form: form.word_inputs)
+deal_inputs = _constant(lambda form: form.deal_inputs)
+record_words = _constant(lambda form: form.record_words if form.quantised else 0)
+row_elements = _constant(lambda form: form.row_elements)
 
 
 @intrinsic
@@ -141,16 +64,22 @@ def transpose(_: Any, source: Any, stride: Any, out: Any, gap: Any) -> Any:
     return types.void(source, types.intp, out, types.intp), build
 
 
+def _prefetch(b: Any, pointer: Any, size: int) -> None:
+    for offset in range(0, size, CACHE_LINE):
+        line = b.gep(b.bitcast(pointer, cgutils.voidptr_t), [I64(offset)])
+        call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
+
 @intrinsic
-def prefetch(_: Any, pointer: Any) -> Any:
+def prefetch(_: Any, w: Any) -> Any:
     """Asks for the cache lines of one run of weights. It never faults, so any address will do."""
+    size = RUN * COLUMNS * format_of(w).column_bytes
+    return types.void(w), lambda _c, b, _s, a: _prefetch(b, a[0], size)
 
-    def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
-        for offset in range(0, RUN * COLUMNS * pointer.dtype.bitwidth // 8, 64):
-            line = b.gep(b.bitcast(args[0], cgutils.voidptr_t), [I64(offset)])
-            call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
 
-    return types.void(pointer), build
+@intrinsic
+def prefetch_line(_: Any, pointer: Any) -> Any:
+    return types.void(pointer), lambda _c, b, _s, a: _prefetch(b, a[0], CACHE_LINE)
 
 
 @intrinsic
