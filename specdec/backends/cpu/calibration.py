@@ -24,7 +24,9 @@ def usual_inputs(
     One decoder layer at a time gets its weights, so this takes less memory than the packed model.
     """
     config, layers = skeleton.config, skeleton.model.layers
-    tokens = torch.randint(config.vocab_size, (1, _TOKENS), generator=torch.Generator().manual_seed(0))
+    tokens = torch.randint(
+        config.vocab_size, (1, _TOKENS), generator=torch.Generator().manual_seed(0)
+    )
     hidden = read("model.embed_tokens.weight")[tokens].float()
     rope = type(skeleton.model.rotary_emb)(config)(hidden, torch.arange(_TOKENS)[None])
     mask = torch.full((1, 1, _TOKENS, _TOKENS), -torch.inf).triu(1)

@@ -65,7 +65,9 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
         tied = torch.equal(read(_HEAD), read(_EMBEDDING))
     else:
         tied = config.tie_word_embeddings
-    of_tables = torch.int8 if dtype == torch.int4 else dtype  # Their errors reach the logits at once.
+    of_tables = (
+        torch.int8 if dtype == torch.int4 else dtype
+    )  # Their errors reach the logits at once.
     embedding = matrices(["model.embed_tokens"], dtype=of_tables)
     rope = type(weights.skeleton.model.rotary_emb)(config)
     head_norms = np.empty((0, 2, 0), np.float32)

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numba
 import numpy as np
 import pytest
@@ -5,9 +7,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specdec.backends.cpu.kernels import elementwise, packing, team
+from specdec.backends.cpu.kernels import elementwise, packing, rounding, team
 from specdec.backends.cpu.kernels.isa import ISA
 from specdec.backends.cpu.kernels.matmul import linear
+
+QUANTISED = torch.int8, torch.int4
 
 
 @numba.njit(nogil=True, _nrt=False)
@@ -16,34 +20,47 @@ def job(worker, matrices, x, staging, y):
     team.await_earlier_stages(worker)
 
 
-def packed(weight, dtype):
+def packed(weight, dtype, usual=None):
     matrices = packing.allocate(1, *weight.shape, dtype)
-    packing.fill(matrices, 0, weight)
+    packing.fill(matrices, 0, weight, usual=usual)
     return matrices
 
 
 def multiply(matrices, x, threads=2):
-    y = np.full((len(x), matrices.scale.shape[1]), np.nan, np.float32)
-    staging = packing.staging(matrices, *x.shape)
-    staging.inputs.view(np.uint8)[:] = 0xFF  # NaNs, should padding ever be read
+    y = np.full((len(x), matrices.bias.shape[1]), np.nan, np.float32)
+    staging = packing.staging(*x.shape)
+    staging.view(np.uint8)[:] = 0xFF  # NaNs, should padding ever be read
     team.run(job, threads, matrices, x.numpy(), staging, y)
     return y
 
 
+def in_groups(values):
+    return torch.nn.functional.pad(values, (0, -values.shape[1] % 64)).unflatten(1, (-1, 64))
+
+
+def relative_error(matrices, x, weight):
+    exact = (x.double() @ weight.double().T).numpy()
+    return np.linalg.norm(multiply(matrices, x)[:, : len(weight)] - exact) / np.linalg.norm(exact)
+
+
+SHAPES = {
+    "rows": st.integers(1, 30),
+    "outputs": st.integers(1, 150),
+    "inputs": st.integers(1, 150),
+    "threads": st.integers(1, 4),
+}
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8], ids=str)
-@given(
-    rows=st.integers(1, 30),
-    outputs=st.integers(1, 150),
-    inputs=st.integers(1, 150),
-    threads=st.integers(1, 4),
-)
+@given(**SHAPES)
 def test_any_shape_equals_float64_and_a_row_keeps_its_bits(dtype, rows, outputs, inputs, threads):
     torch.manual_seed(0)
     weight, x = torch.randn(outputs, inputs), torch.randn(rows, inputs)
     matrices = packed(weight, dtype)
     stored = packing.read_rows(matrices, np.arange(outputs), inputs)
-    if dtype == torch.int8:
-        assert (abs(stored - weight.numpy()) <= weight.abs().amax(1, True).numpy() / 253).all()
+    if dtype == torch.int8:  # A weight is within half a step, and its own group sets the step.
+        errors = in_groups(torch.from_numpy(stored) - weight).abs()
+        assert (errors <= in_groups(weight).abs().amax(2, True) / 251).all()
     else:
         assert np.array_equal(stored, weight.to(dtype).float())
 
@@ -54,24 +71,64 @@ def test_any_shape_equals_float64_and_a_row_keeps_its_bits(dtype, rows, outputs,
     assert np.array_equal(multiply(matrices, x[-1:], threads=1), y[-1:])
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8], ids=str)
+@given(**SHAPES)
+def test_any_shape_at_4_bits_is_near_float64_and_a_row_keeps_its_bits(
+    rows, outputs, inputs, threads
+):
+    torch.manual_seed(0)
+    weight, x = torch.randn(outputs, inputs), torch.randn(rows, inputs)
+    matrices = packed(weight, torch.int4, usual=torch.rand(inputs) + 0.5)
+    y = multiply(matrices, x, threads)
+    # Sixteen levels leave an error of about a tenth of a weight, and the errors add in squares.
+    usual = 0.1 * torch.outer(x.norm(dim=1), weight.norm(dim=1)) / inputs**0.5
+    assert (abs(y[:, :outputs] - (x @ weight.T).numpy()) < 6 * usual.numpy()).all()
+    assert np.array_equal(multiply(matrices, x[-1:], threads=1), y[-1:])
+
+
+def test_4_bit_sums_are_exact_and_do_not_overflow():
+    # Once they are mixed, these weights and inputs are whole numbers that need no rounding.
+    torch.manual_seed(0)
+    whole, inputs = torch.randint(-8, 8, (40, 3, 64)), torch.randint(-127, 128, (7, 3, 64))
+    whole[..., 0], inputs[..., 0] = -8, 127
+    whole[0], inputs[0], inputs[1] = -8, 127, -127
+    mix = rounding.hadamard()
+    weight, x = (whole.float() @ mix).flatten(1), (inputs.float() @ mix / 64).flatten(1)
+    with mock.patch.object(rounding, "_LEVELS", (-8,)):
+        y = multiply(packed(weight, torch.int4), x)
+    np.testing.assert_allclose(y[:, :40], inputs.flatten(1) @ whole.flatten(1).T, atol=0.1)
+
+
+def test_4_bits_lose_little_more_than_the_best_grid_and_less_where_a_few_inputs_are_large():
+    torch.manual_seed(0)
+    weight, x = torch.randn(256, 512), torch.randn(24, 512)
+    # With one scale for all normal weights, the best 16 even levels leave 0.107 (Max, 1960).
+    assert relative_error(packed(weight, torch.int4), x, weight) < 0.095
+    x[:, ::100] *= 50
+    plain, balanced = (packed(weight, torch.int4, usual) for usual in (None, x.square().mean(0)))
+    assert relative_error(balanced, x, weight) < 0.5 * relative_error(plain, x, weight)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, *QUANTISED], ids=str)
 @pytest.mark.parametrize("sizes", [(256, 32, 45), (33, 64, 7)], ids=["whole panels", "ragged"])
-def test_weights_may_be_packed_from_parts(dtype, sizes):
+def test_weights_may_be_packed_from_parts(dtype, sizes, monkeypatch):
     torch.manual_seed(0)
     weight = torch.randn(sum(sizes), 1100).bfloat16()  # several blocks to transpose and to round
-    matrices = packing.allocate(1, *weight.shape, dtype)
-    packing.fill(matrices, 0, *weight.split(sizes))
-    expected = weight.float()
-    if dtype == torch.int8:
-        unit = expected.abs().amax(1, True) / 127
-        expected = (expected / unit).round() * unit
-    assert np.array_equal(packing.read_rows(matrices, np.arange(len(weight)), 1100), expected)
+    whole, parts = packed(weight, dtype), packing.allocate(1, *weight.shape, dtype)
+    monkeypatch.setattr(packing, "_PACKED_AT_ONCE", 2**16)
+    packing.fill(parts, 0, *weight.split(sizes))
+    assert all(map(np.array_equal, parts, whole))
+    assert relative_error(parts, torch.randn(2, 1100), weight) < (
+        0.1 if dtype == torch.int4 else 0.01
+    )
 
 
-def test_int8_sums_neither_overflow_nor_divide_by_zero():
-    x = torch.ones(2, 8192) * torch.tensor([[3.0], [0.0]])
-    y = multiply(packed(torch.ones(1, 8192), torch.int8), x)
-    np.testing.assert_allclose(y[:, 0], [3 * 8192, 0], rtol=1e-3)
+@pytest.mark.parametrize("dtype", QUANTISED, ids=str)
+def test_integer_sums_neither_overflow_nor_divide_by_zero_nor_hide_a_nan(dtype):
+    x = torch.ones(3, 8192) * torch.tensor([[3.0], [0.0], [1.0]])
+    x[2, 5] = torch.nan
+    y = multiply(packed(torch.ones(2, 8192) * torch.tensor([[1.0], [0.0]]), dtype), x)
+    np.testing.assert_allclose(y[:2, :2], [[3 * 8192, 0], [0, 0]], rtol=5e-3, atol=1e-20)
+    assert np.isnan(y[2, 0])
 
 
 def test_exp_and_bf16_rounding_equal_numpys_and_torchs():

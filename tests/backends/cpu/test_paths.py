@@ -29,7 +29,7 @@ team.run = compile_only
 MATMULS = """
 from specdec.backends.cpu.kernels.packing import allocate
 from tests.backends.cpu.test_matmul import multiply
-for dtype in torch.bfloat16, torch.int8:
+for dtype in torch.bfloat16, torch.int8, torch.int4:
     multiply(allocate(1, 8, 8, dtype), torch.ones(1, 8))
 """
 PASSES = """
@@ -64,7 +64,7 @@ def test_the_widest_path_is_chosen(features, name):
 
 @pytest.mark.parametrize(
     ("chosen", "count"),
-    [("any_shape and not float32", 2), slow(EVERY_FORMAT, 9)],
+    [("any_shape and not float32", 3), slow(EVERY_FORMAT, 12)],
     ids=["matmuls", "all"],
 )
 def test_the_portable_path_passes_the_kernel_tests(chosen, count):
@@ -74,7 +74,7 @@ def test_the_portable_path_passes_the_kernel_tests(chosen, count):
 
 @pytest.mark.parametrize(
     ("chosen", "count"),
-    [("bfloat16 and not SmolLM2", 7), slow(EVERY_FORMAT, 9)],
+    [("bfloat16 and not SmolLM2", 7), slow(EVERY_FORMAT, 12)],
     ids=["bfloat16", "all"],
 )
 def test_the_avx512_bf16_layout_passes_the_kernel_tests(chosen, count, tmp_path):
@@ -89,12 +89,12 @@ def test_they_compile_for_avx512_bf16_with_the_sums_in_registers(work, tmp_path)
         "-c",
         COMPILE_ONLY + work,
         NUMBA_CPU_NAME="znver4",
-        NUMBA_CPU_FEATURES="+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512bf16",
+        NUMBA_CPU_FEATURES="+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512vnni,+avx512bf16",
         NUMBA_CACHE_DIR=str(tmp_path),
     )
     tiles = [block for block in re.split(r"\n\.?LBB", assembly) if "prefetch" in block]
     assert not [loop for loop in tiles if re.search(r"%zmm.*\(%rsp\)|\(%rsp\).*%zmm", loop)]
-    for instruction in ("vdpbf16ps", "vpdpwssd"):
+    for instruction in ("vdpbf16ps", "vpdpwssd", "vpdpbusd"):
         loops = [loop for loop in tiles if instruction in loop]
         assert len({name for loop in loops for name in re.findall(r"%zmm\d+", loop)}) >= 26
 

@@ -58,7 +58,9 @@ INT8 = Format(np.int8, 8, word_inputs=4, digits=2) if ISA.neon else Format(np.in
 INT4 = Format(np.uint8, 4, word_inputs=4, steps=2)
 INT4_OFFSET = 8
 
-_ALL = {np.dtype(each.element).name: each for each in (FLOAT32, WIDENED_BF16, BF16_PAIRS, INT8, INT4)}
+_ALL = {
+    np.dtype(each.element).name: each for each in (FLOAT32, WIDENED_BF16, BF16_PAIRS, INT8, INT4)
+}
 
 
 def format_of(weights: object) -> Format:

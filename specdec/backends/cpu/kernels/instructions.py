@@ -43,7 +43,10 @@ def read(b: Any, pointer: Any, index: int, kind: Any) -> Any:
 
 def _afresh(load: Any) -> Any:
     """Makes a load volatile, for which llvmlite has no word."""
-    load.descr = lambda text: (type(load).descr(load, text), text.append(text.pop().replace("load", "load volatile", 1)))
+    load.descr = lambda text: (
+        type(load).descr(load, text),
+        text.append(text.pop().replace("load", "load volatile", 1)),
+    )
     return load
 
 

@@ -26,7 +26,9 @@ class Matrices(NamedTuple):
     """It holds one linear map of every layer: y = x @ weights.T + bias."""
 
     panels: np.ndarray  # [layers, STREAMS, panels, deals, RUN, a row]; see formats.py
-    scales: np.ndarray  # [layers, panels, groups, COLUMNS] of bf16; it has no groups unless quantised
+    scales: (
+        np.ndarray
+    )  # [layers, panels, groups, COLUMNS] of bf16; it has no groups unless quantised
     balance: np.ndarray  # [layers, inputs]: a 4-bit matrix first multiplies its inputs by these
     bias: np.ndarray  # [layers, outputs]
 
@@ -87,7 +89,9 @@ def _fill_panels(matrices: Matrices, layer: int, first: int, weight: torch.Tenso
         weight = torch.nn.functional.pad(weight, padding)
     if form.quantised:
         balance = torch.from_numpy(matrices.balance[layer])
-        weight, scales = rounding.to_int4(weight, balance) if form is INT4 else rounding.to_int8(weight)
+        weight, scales = (
+            rounding.to_int4(weight, balance) if form is INT4 else rounding.to_int8(weight)
+        )
         bits = scales.view(torch.uint16).numpy().reshape(count, COLUMNS, -1)
         matrices.scales[layer, first : first + count] = bits.swapaxes(1, 2)
     else:

@@ -37,7 +37,9 @@ def write_record(_: Any, w: Any, x: Any, balance: Any, out: Any) -> Any:
             words = b.trunc(whole, ir.VectorType(I8, GROUP))
             write(b, _cancelled_offset(b, whole), args[3], b.add(end, I64(1)))
         else:
-            words = _digits(b, whole) if form.digits == 2 else b.trunc(whole, ir.VectorType(I16, GROUP))
+            words = (
+                _digits(b, whole) if form.digits == 2 else b.trunc(whole, ir.VectorType(I16, GROUP))
+            )
         write(b, words, args[3], I64(0))
         write(b, unit, args[3], end)
 
@@ -64,7 +66,9 @@ def _folded(b: Any, values: Any, combine: Any, count: int) -> Any:
 def _greatest_magnitude(b: Any, values: Any) -> Any:
     """Magnitudes order as their bits do. A NaN has the greatest, so it reaches the outputs."""
     bits = b.and_(b.bitcast(values, _INTS), filled(_INTS, 2**31 - 1))
-    top = _folded(b, bits, lambda one, other: b.select(b.icmp_signed(">", one, other), one, other), 1)
+    top = _folded(
+        b, bits, lambda one, other: b.select(b.icmp_signed(">", one, other), one, other), 1
+    )
     return b.bitcast(top, _FLOAT)
 
 
@@ -75,7 +79,9 @@ def _cancelled_offset(b: Any, whole: Any) -> Any:
     """
     fours = _folded(b, b.mul(whole, filled(_INTS, -INT4_OFFSET)), b.add, 4)
     pairs = b.add(*(shuffle(b, fours, fours, [first, first + 2]) for first in (0, 1)))
-    return b.trunc(pairs, ir.VectorType(I16, 2)) if SUMS_A_WORD == 2 else _folded(b, pairs, b.add, 1)
+    return (
+        b.trunc(pairs, ir.VectorType(I16, 2)) if SUMS_A_WORD == 2 else _folded(b, pairs, b.add, 1)
+    )
 
 
 def _digits(b: Any, whole: Any) -> Any:

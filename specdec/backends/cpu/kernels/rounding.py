@@ -74,7 +74,10 @@ def _best_scale(groups: Tensor) -> Tensor:
         agreement = (whole * unit).sum(1, True)
         fitted = agreement / whole.square_().sum(1, True)
         better = fitted * agreement > most
-        most, best = torch.where(better, fitted * agreement, most), torch.where(better, fitted, best)
+        most, best = (
+            torch.where(better, fitted * agreement, most),
+            torch.where(better, fitted, best),
+        )
     return best * top
 
 
