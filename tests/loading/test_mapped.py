@@ -46,7 +46,7 @@ def test_loading_maps_only_the_weights_in_hand_and_none_to_write(tmp_path, monke
         lines = Path("/proc/self/maps").read_text().splitlines()
         return [line.split()[:2] for line in lines if str(file) in line]
 
-    monkeypatch.setattr(packing, "fill", lambda *given: seen.append(maps()) or fill(*given))
+    monkeypatch.setattr(packing, "fill", lambda *a, **k: seen.append(maps()) or fill(*a, **k))
     pair = decoder(tmp_path)
     assert ("fused runner" in str(pair), maps()) == (True, [])
     assert {rights for moment in seen for _, rights in moment} == {"r--s"}

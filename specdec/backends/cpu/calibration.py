@@ -1,4 +1,4 @@
-"""Finds how large each input of a model's linear layers usually is, for rounding to 4 bits.
+"""Finds how large each input of a model's linear layers usually is, so that its weights round well.
 
 The same few inputs are large whatever the text, so random tokens serve. They need no tokenizer,
 and favour no language or task.
@@ -45,4 +45,7 @@ def usual_inputs(
         hidden = layer(hidden, attention_mask=mask, position_embeddings=rope)
         del layer, weights, part
         on_progress((number + 1) / len(layers))
+    norm = copy.deepcopy(skeleton.model.norm)
+    norm.load_state_dict({"weight": read("model.norm.weight").float()}, assign=True)
+    note("lm_head", None, (norm(hidden),))
     return usual

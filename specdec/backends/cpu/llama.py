@@ -13,7 +13,7 @@ from .kernels import packing
 from .kernels.forward import Network
 
 _EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
-_CALIBRATING = 0.25  # Calibrating takes about this share of the time to pack 4 bits.
+_CALIBRATING = 0.25  # Calibrating takes about this share of the time to quantise.
 
 
 def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], None]) -> Network:
@@ -41,8 +41,8 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
     def each_layer(name: str) -> list[str]:
         return [f"model.layers.{layer}.{name}" for layer in range(layers)]
 
-    usual, begun = {}, _CALIBRATING if dtype == torch.int4 else 0
-    if dtype == torch.int4:
+    usual, begun = {}, 0 if dtype.is_floating_point else _CALIBRATING
+    if begun:
         usual = usual_inputs(weights.skeleton, read, lambda done: on_progress(begun * done))
 
     def matrices(*stacked: list[str], dtype: torch.dtype = dtype) -> packing.Matrices:
@@ -68,6 +68,8 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
     of_tables = (
         torch.int8 if dtype == torch.int4 else dtype
     )  # Their errors reach the logits at once.
+    if tied and usual:
+        usual["model.embed_tokens"] = usual["lm_head"]
     embedding = matrices(["model.embed_tokens"], dtype=of_tables)
     rope = type(weights.skeleton.model.rotary_emb)(config)
     head_norms = np.empty((0, 2, 0), np.float32)

@@ -11,7 +11,7 @@ from specdec.backends.cpu.kernels import elementwise, packing, rounding, team
 from specdec.backends.cpu.kernels.isa import ISA
 from specdec.backends.cpu.kernels.matmul import linear
 
-QUANTISED = torch.int8, torch.int4
+QUANTISED = {torch.int8: 0.016, torch.int4: 0.1}  # Each has the usual relative error of a product.
 
 
 @numba.njit(nogil=True, _nrt=False)
@@ -34,55 +34,58 @@ def multiply(matrices, x, threads=2):
     return y
 
 
-def in_groups(values):
-    return torch.nn.functional.pad(values, (0, -values.shape[1] % 64)).unflatten(1, (-1, 64))
-
-
 def relative_error(matrices, x, weight):
     exact = (x.double() @ weight.double().T).numpy()
     return np.linalg.norm(multiply(matrices, x)[:, : len(weight)] - exact) / np.linalg.norm(exact)
 
 
-SHAPES = {
-    "rows": st.integers(1, 30),
-    "outputs": st.integers(1, 150),
-    "inputs": st.integers(1, 150),
-    "threads": st.integers(1, 4),
-}
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8], ids=str)
-@given(**SHAPES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, *QUANTISED], ids=str)
+@given(
+    rows=st.integers(1, 30),
+    outputs=st.integers(1, 150),
+    inputs=st.integers(1, 150),
+    threads=st.integers(1, 4),
+)
 def test_any_shape_equals_float64_and_a_row_keeps_its_bits(dtype, rows, outputs, inputs, threads):
     torch.manual_seed(0)
     weight, x = torch.randn(outputs, inputs), torch.randn(rows, inputs)
-    matrices = packed(weight, dtype)
-    stored = packing.read_rows(matrices, np.arange(outputs), inputs)
-    if dtype == torch.int8:  # A weight is within half a step, and its own group sets the step.
-        errors = in_groups(torch.from_numpy(stored) - weight).abs()
-        assert (errors <= in_groups(weight).abs().amax(2, True) / 251).all()
+    matrices = packed(weight, dtype, usual=torch.rand(inputs) + 0.5 if dtype in QUANTISED else None)
+    y = multiply(matrices, x, threads)
+    assert np.array_equal(multiply(matrices, x[-1:], threads=1), y[-1:])
+
+    if dtype in QUANTISED:  # The errors of the products add in squares.
+        tolerance = (
+            6 * QUANTISED[dtype] * torch.outer(x.norm(dim=1), weight.norm(dim=1)) / inputs**0.5
+        )
     else:
-        assert np.array_equal(stored, weight.to(dtype).float())
-
-    y = multiply(matrices, x, threads)
-    used = x.bfloat16() if dtype == torch.bfloat16 and ISA.bf16_dot else x
-    tolerance = 3e-3 if dtype == torch.int8 else 5e-5
-    np.testing.assert_allclose(y[:, :outputs], used.double().numpy() @ stored.T, atol=tolerance)
-    assert np.array_equal(multiply(matrices, x[-1:], threads=1), y[-1:])
+        weight, tolerance = weight.to(dtype), 5e-5
+        x = x.bfloat16() if dtype == torch.bfloat16 and ISA.bf16_dot else x
+    assert (
+        (torch.from_numpy(y[:, :outputs]) - x.double() @ weight.double().T).abs() < tolerance
+    ).all()
 
 
-@given(**SHAPES)
-def test_any_shape_at_4_bits_is_near_float64_and_a_row_keeps_its_bits(
-    rows, outputs, inputs, threads
-):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8], ids=str)
+def test_a_table_is_read_back_with_the_same_bits_alone_or_not(dtype):
     torch.manual_seed(0)
-    weight, x = torch.randn(outputs, inputs), torch.randn(rows, inputs)
-    matrices = packed(weight, torch.int4, usual=torch.rand(inputs) + 0.5)
-    y = multiply(matrices, x, threads)
-    # Sixteen levels leave an error of about a tenth of a weight, and the errors add in squares.
-    usual = 0.1 * torch.outer(x.norm(dim=1), weight.norm(dim=1)) / inputs**0.5
-    assert (abs(y[:, :outputs] - (x @ weight.T).numpy()) < 6 * usual.numpy()).all()
-    assert np.array_equal(multiply(matrices, x[-1:], threads=1), y[-1:])
+    weight = torch.randn(70, 150)
+    matrices = packed(weight, dtype, usual=torch.rand(150) + 0.5 if dtype in QUANTISED else None)
+    stored = packing.read_rows(matrices, np.arange(70), 150)
+    expected, tolerance = (weight, 0.05) if dtype in QUANTISED else (weight.to(dtype).float(), 0)
+    np.testing.assert_allclose(stored, expected, rtol=0, atol=tolerance)
+    assert np.array_equal(packing.read_rows(matrices, np.array([69]), 150), stored[-1:])
+
+
+@pytest.mark.parametrize("dtype", QUANTISED, ids=str)
+def test_no_sum_overflows_where_the_inputs_are_the_very_weights(dtype):
+    # Parallel vectors have the greatest product. Once mixed, these have 1 to 64 equal elements.
+    torch.manual_seed(0)
+    mixed = torch.cat([torch.ones(64, 64).tril(), torch.randn(64, 64), torch.randn(64, 64).sign()])
+    weight = torch.cat([mixed, -mixed]) @ torch.from_numpy(rounding.HADAMARD)
+    exact = (weight @ weight.T).numpy()
+    lengths = np.sqrt(np.outer(exact.diagonal(), exact.diagonal()))
+    errors = abs(multiply(packed(weight, dtype), weight) - exact) / lengths
+    assert errors.max() < 2 * QUANTISED[dtype]
 
 
 def test_4_bit_sums_are_exact_and_do_not_overflow():
@@ -91,7 +94,7 @@ def test_4_bit_sums_are_exact_and_do_not_overflow():
     whole, inputs = torch.randint(-8, 8, (40, 3, 64)), torch.randint(-127, 128, (7, 3, 64))
     whole[..., 0], inputs[..., 0] = -8, 127
     whole[0], inputs[0], inputs[1] = -8, 127, -127
-    mix = rounding.hadamard()
+    mix = torch.from_numpy(rounding.HADAMARD)
     weight, x = (whole.float() @ mix).flatten(1), (inputs.float() @ mix / 64).flatten(1)
     with mock.patch.object(rounding, "_LEVELS", (-8,)):
         y = multiply(packed(weight, torch.int4), x)
@@ -117,9 +120,7 @@ def test_weights_may_be_packed_from_parts(dtype, sizes, monkeypatch):
     monkeypatch.setattr(packing, "_PACKED_AT_ONCE", 2**16)
     packing.fill(parts, 0, *weight.split(sizes))
     assert all(map(np.array_equal, parts, whole))
-    assert relative_error(parts, torch.randn(2, 1100), weight) < (
-        0.1 if dtype == torch.int4 else 0.01
-    )
+    assert relative_error(parts, torch.randn(2, 1100), weight) < QUANTISED.get(dtype, 0.005)
 
 
 @pytest.mark.parametrize("dtype", QUANTISED, ids=str)
@@ -127,7 +128,7 @@ def test_integer_sums_neither_overflow_nor_divide_by_zero_nor_hide_a_nan(dtype):
     x = torch.ones(3, 8192) * torch.tensor([[3.0], [0.0], [1.0]])
     x[2, 5] = torch.nan
     y = multiply(packed(torch.ones(2, 8192) * torch.tensor([[1.0], [0.0]]), dtype), x)
-    np.testing.assert_allclose(y[:2, :2], [[3 * 8192, 0], [0, 0]], rtol=5e-3, atol=1e-20)
+    np.testing.assert_allclose(y[:2, :2], [[3 * 8192, 0], [0, 0]], rtol=1e-2, atol=1e-20)
     assert np.isnan(y[2, 0])
 
 

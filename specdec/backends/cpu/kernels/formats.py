@@ -5,7 +5,7 @@ In a step, each row of the pass gives one *word* of four bytes, which is multipl
 
 A quantised format has a scale for each GROUP of inputs, both in the weights and in the inputs. A
 group's products are summed exactly in integers, and only then scaled. A row's inputs for one group
-make a *record*: their words, then their scale, and then the value at which their sums start.
+make a *record*: their words of int8, then their scale, and then the value at which their sums start.
 """
 
 from typing import NamedTuple
@@ -14,13 +14,23 @@ import numpy as np
 
 from .isa import COLUMNS, DEAL, GROUP, ISA
 
+GROUP_WORDS = GROUP // 4
+RECORD_WORDS = GROUP_WORDS + 2
+
+# vpmaddubsw sums in int16. Each output has two sums, which take turns at two of a group's inputs.
+SHORT_SUMS = ISA.byte_dot == "vpmaddubsw"
+# A sum may wrap on its way, but its end must fit. At 4 bits that is at most 32 * 8 * 127. At 8 bits
+# it is at most the product of the lengths of the two vectors, which are therefore kept to these.
+# Rounding 32 numbers adds less than 3 to a length, and 203 * 161 fits.
+WEIGHTS_LENGTH, INPUTS_LENGTH = 200, 158
+
 
 class Format(NamedTuple):
     element: type
     bits: int  # bits of a weight
     word_inputs: int = 1  # inputs in a word
     steps: int = 1  # steps that a panel's row serves
-    digits: int = 1  # words that hold each input, each with sums of its own
+    offset: int = 0  # This is added to each quantised weight, as x86 multiplies unsigned ones.
 
     @property
     def quantised(self) -> bool:
@@ -39,24 +49,14 @@ class Format(NamedTuple):
     def deal_inputs(self) -> int:
         return DEAL * self.word_inputs * self.steps
 
-    @property
-    def group_words(self) -> int:
-        return GROUP // self.word_inputs * self.digits
 
-    @property
-    def record_words(self) -> int:
-        return self.group_words + 2
-
-
+_UNSIGNED = "vpmaddubsw", "vpdpbusd"
 FLOAT32 = Format(np.float32, 32)
 # Without a dot instruction for it, bf16 is widened, and multiplied by float32 inputs.
 WIDENED_BF16 = Format(np.uint16, 16)
 BF16_PAIRS = Format(np.uint32, 16, word_inputs=2)
-# Its inputs are int16. NEON multiplies only bytes, so it takes them as a low and a high digit.
-INT8 = Format(np.int8, 8, word_inputs=4, digits=2) if ISA.neon else Format(np.int8, 8, 2)
-# Its inputs are int8. A byte holds two weights, each plus INT4_OFFSET, for two successive steps.
-INT4 = Format(np.uint8, 4, word_inputs=4, steps=2)
-INT4_OFFSET = 8
+INT8 = Format(np.int8, 8, word_inputs=4, offset=128 if ISA.byte_dot in _UNSIGNED else 0)
+INT4 = Format(np.uint8, 4, word_inputs=4, steps=2, offset=8)  # A byte's low half comes first.
 
 _ALL = {
     np.dtype(each.element).name: each for each in (FLOAT32, WIDENED_BF16, BF16_PAIRS, INT8, INT4)

@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from .formats import SHORT_SUMS
 from .isa import FEATURES, ISA, LANES, VECTORS
 
 
@@ -23,7 +24,6 @@ INTS, FLOATS = ir.VectorType(I32, LANES), ir.VectorType(ir.FloatType(), LANES)
 _SHORTS = ir.VectorType(I16, 2 * LANES)
 _BYTES = ir.VectorType(I8, 4 * LANES)
 _BFLOATS = ir.VectorType(_BFloat(), 2 * LANES)  # llvmlite compares this type by identity.
-SUMS_A_WORD = 2 if ISA.byte_dot == "vpmaddubsw" else 1
 
 
 def call(b: Any, name: str, returns: Any, *args: Any) -> Any:
@@ -43,10 +43,9 @@ def read(b: Any, pointer: Any, index: int, kind: Any) -> Any:
 
 def _afresh(load: Any) -> Any:
     """Makes a load volatile, for which llvmlite has no word."""
-    load.descr = lambda text: (
-        type(load).descr(load, text),
-        text.append(text.pop().replace("load", "load volatile", 1)),
-    )
+    text: list[str] = []
+    load.descr(text)
+    load.descr = lambda out: out.append("".join(text).replace("load", "load volatile", 1))
     return load
 
 
@@ -80,11 +79,6 @@ def widen_bf16(b: Any, row: Any) -> list[Any]:
 def in_order(b: Any, sums: list[Any]) -> list[Any]:
     """Puts one row's sums over widened bf16 back in the order of their columns."""
     return sums if ISA.neon else interleave(b, *sums)
-
-
-def widen_int8(b: Any, row: Any) -> list[Any]:
-    narrow = ir.VectorType(I8, 2 * LANES)
-    return [b.sext(read(b, row, index, narrow), _SHORTS) for index in range(VECTORS)]
 
 
 def widen_int4(b: Any, row: Any, high: bool) -> list[Any]:
@@ -160,13 +154,8 @@ def _spelt_dot(b: Any, weights: Any, inputs: Any, total: Any, kind: Any) -> Any:
     return _in_turn(b, b.add(b.bitcast(total, INTS), functools.reduce(b.add, terms)))
 
 
-def int16_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
-    """On x86, LLVM makes this one pmaddwd and an add, or with VNNI one vpdpwssd."""
-    return _spelt_dot(b, weights, inputs, total, _SHORTS)
-
-
 def byte_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
-    """Multiplies by int8 inputs. Except on NEON, the weights must lie between 0 and 127.
+    """Multiplies by int8 inputs. x86's instructions take the weights as unsigned.
 
     vpmaddubsw leaves two int16 sums where the others leave one int32. `join_sums` adds those.
     """
@@ -186,6 +175,6 @@ def byte_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
 
 def join_sums(b: Any, sums: Any) -> Any:
     """Returns what `byte_dot` has summed, as int32."""
-    if SUMS_A_WORD == 1:
+    if not SHORT_SUMS:
         return b.bitcast(sums, INTS)
-    return b.bitcast(int16_dot(b, sums, filled(_SHORTS, 1), INTS(None)), INTS)
+    return b.bitcast(_spelt_dot(b, sums, filled(_SHORTS, 1), INTS(None), _SHORTS), INTS)

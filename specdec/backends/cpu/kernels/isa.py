@@ -16,7 +16,7 @@ class InstructionSet(NamedTuple):
     tile_vectors: int = 2  # registers that one row's sums take
     bf16_dot: bool = False
     neon: bool = False  # If so, it has ARM's vectors and their int8 dot instruction, sdot.
-    byte_dot: str | None = None  # This instruction multiplies bytes, for 4-bit weights.
+    byte_dot: str | None = None  # This instruction multiplies bytes, for quantised weights.
 
 
 def choose(features: str) -> InstructionSet:

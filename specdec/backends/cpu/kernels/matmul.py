@@ -3,13 +3,14 @@
 import numpy as np
 
 from .elementwise import bf16_bits
+from .formats import RECORD_WORDS
 from .isa import COLUMNS, DEAL, GROUP, LANES, RUN
 from .jit import kernel
 from .packing import Matrices
 from .records import write_record
 from .team import Worker, take_task, task
 from .tiles import Pointer, Walk, share, tile, tile_count
-from .vectors import address, as_halves, deal_inputs, digits, record_words, word_inputs
+from .vectors import address, as_halves, deal_inputs, is_quantised, word_inputs
 
 _PREFETCH_BYTES = 1536 if LANES == 16 else 768  # A wider tile gets through its weights sooner.
 _TASKS_A_THREAD = 4
@@ -25,11 +26,11 @@ def linear(
     y: np.ndarray,  # [rows, at least the padded outputs]
 ) -> None:
     panels, scales, rows = matrices.panels[layer], matrices.scales[layer], len(x)
-    tiles, padded = tile_count(rows * digits(panels)), panels.shape[2] * deal_inputs(panels)
+    tiles, padded = tile_count(rows), panels.shape[2] * deal_inputs(panels)
     while take_task(worker, tiles):
         first, height = share(rows, tiles, task(worker))
         out, balance = address(staged, first * padded), address(matrices.balance[layer], 0)
-        if record_words(panels):
+        if is_quantised(panels):
             _round(panels, x[first : first + height], balance, out)
         else:
             _interleave(panels, x[first : first + height], padded, out)
@@ -76,7 +77,7 @@ def _round(w: np.ndarray, x: np.ndarray, balance: Pointer, out: Pointer) -> None
                     out[k] = source[k] if start + k < inputs else 0
                 source = out
             write_record(w, source, address(balance, start), out)
-            out = address(out, record_words(w))
+            out = address(out, RECORD_WORDS)
 
 
 @kernel
@@ -89,7 +90,7 @@ def _multiply_panel(
     y: np.ndarray,
 ) -> None:
     rows, stride = y.shape
-    tiles, step = tile_count(rows * digits(panels)), RUN * panels.shape[4]
+    tiles, step = tile_count(rows), RUN * panels.shape[4]
     groups = max(1, scales.shape[1])
     length = panels.shape[2] * step  # elements of one panel in one stream
     w, own = address(panels, panel * length), address(scales[panel], 0)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from . import rounding, team
-from .formats import BF16_PAIRS, FLOAT32, INT4, INT4_OFFSET, INT8, WIDENED_BF16, format_of
+from .formats import BF16_PAIRS, FLOAT32, INT4, INT8, WIDENED_BF16, format_of
 from .isa import COLUMNS, DEAL, GROUP, ISA, RUN, STREAMS
 from .jit import entry_point
 from .vectors import CACHE_LINE, address, transpose
@@ -29,7 +29,7 @@ class Matrices(NamedTuple):
     scales: (
         np.ndarray
     )  # [layers, panels, groups, COLUMNS] of bf16; it has no groups unless quantised
-    balance: np.ndarray  # [layers, inputs]: a 4-bit matrix first multiplies its inputs by these
+    balance: np.ndarray  # [layers, inputs]: a quantised matrix first multiplies its inputs by these
     bias: np.ndarray  # [layers, outputs]
 
     @property
@@ -57,7 +57,7 @@ def allocate(layers: int, outputs: int, inputs: int, dtype: torch.dtype) -> Matr
     return Matrices(
         aligned_zeros((layers, STREAMS, panels, deals, RUN, form.row_elements), form.element),
         aligned_zeros((layers, panels, groups, COLUMNS), np.uint16),
-        np.ones((layers, groups * GROUP if form is INT4 else 0), np.float32),
+        np.ones((layers, groups * GROUP), np.float32),
         np.zeros((layers, panels * COLUMNS), np.float32),
     )
 
@@ -67,7 +67,7 @@ def fill(
 ) -> None:
     """Packs one layer's [outputs, inputs] weights, which may come as parts of its outputs.
 
-    `usual` holds the mean square of each input, with which 4 bits round better.
+    `usual` holds the mean square of each input, with which quantised weights round better.
     """
     if any(len(weight) % COLUMNS for weight in weights[:-1]):  # Two parts would share a panel.
         weights = (torch.cat(weights),)
@@ -89,16 +89,14 @@ def _fill_panels(matrices: Matrices, layer: int, first: int, weight: torch.Tenso
         weight = torch.nn.functional.pad(weight, padding)
     if form.quantised:
         balance = torch.from_numpy(matrices.balance[layer])
-        weight, scales = (
-            rounding.to_int4(weight, balance) if form is INT4 else rounding.to_int8(weight)
-        )
+        whole, scales = rounding.rounded(weight, balance, form.bits)
         bits = scales.view(torch.uint16).numpy().reshape(count, COLUMNS, -1)
         matrices.scales[layer, first : first + count] = bits.swapaxes(1, 2)
+        weight = whole.view(torch.uint8).add_(form.offset).view(torch.int32)  # A word is a step.
+        if form is INT4:
+            weight = weight[:, ::2] | weight[:, 1::2] << 4
     else:
         weight = weight.float() if form is FLOAT32 else weight.bfloat16()
-    if form is INT4:
-        steps = (weight + INT4_OFFSET).view(torch.int32)  # Each holds the four weights of a step.
-        weight = steps[:, ::2] | steps[:, 1::2] << 4
     rows = weight.contiguous().view(torch.uint8).numpy().view(panels.dtype)
     team.run(_deal, team.size(), rows.reshape(count, COLUMNS, deals * DEAL), panels, first)
 
@@ -125,16 +123,15 @@ def _deal(worker: team.Worker, rows: np.ndarray, panels: np.ndarray, first: int)
 
 
 def read_rows(matrices: Matrices, outputs: np.ndarray, inputs: int) -> np.ndarray:
-    """Unpacks rows of the first layer as float32, so an embedding table needs no second copy.
-
-    A table never has 4 bits.
-    """
+    """Unpacks rows of the first layer as float32, so an embedding table needs no second copy."""
     form, (panel, column) = format_of(matrices.panels), np.divmod(outputs, COLUMNS)
     dealt = _as_columns(matrices.panels[0])[:, panel, :, :, column]
     rows = np.ascontiguousarray(dealt.swapaxes(1, 2)).reshape(len(outputs), -1)
-    if form is INT8:
-        scales = _widened(matrices.scales[0, panel, :, column])
-        rows = rows.view(np.int8) * scales.repeat(GROUP, axis=1)
+    if form is INT8:  # A table never has 4 bits.
+        whole = (rows.view(np.uint8) - np.uint8(form.offset)).view(np.int8)
+        scales = _widened(matrices.scales[0, panel, :, column, None])
+        groups = rounding.unmixed(whole.reshape(len(rows), -1, GROUP)) * scales
+        rows = groups.reshape(len(rows), -1) * matrices.balance[0]
     else:
         rows = rows.view(np.float32) if form is FLOAT32 else _widened(rows.view(np.uint16))
     return rows[:, :inputs]

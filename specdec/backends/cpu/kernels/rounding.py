@@ -1,7 +1,7 @@
 """Rounds weights to 8 or 4 bits, with a bfloat16 scale for each group of inputs.
 
-Four bits would lose too much by plain rounding, so two changes come first. The kernels make the
-opposite changes to the inputs, which leaves the product the same.
+A model's few large inputs make plain rounding lose too much, so two changes come first. The kernels
+make the opposite changes to the inputs, which leaves the product the same.
 
 - The weights of an input that is usually large are scaled up, and the input is scaled down by its
   *balance*. So the weights that matter most keep the most digits (Lin et al., arXiv 2306.00978).
@@ -10,39 +10,47 @@ opposite changes to the inputs, which leaves the product the same.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
+from .formats import SHORT_SUMS, WEIGHTS_LENGTH
 from .isa import GROUP
 
-_AT_ONCE = 2**17 // GROUP  # This many groups fit the second-level cache.
+# This matrix of ones and minus ones has GROUP times the identity as its square.
+HADAMARD = functools.reduce(np.kron, [np.float32([[1, 1], [1, -1]])] * (GROUP.bit_length() - 1))
+_TO_SUMS = torch.eye(2)[torch.arange(GROUP) // 2 % 2]  # It adds up what goes to each short sum.
+_AT_ONCE = 2**17  # This many weights fit the second-level cache.
 _TINY = 1e-30
-# A group's largest weight is tried at each of these levels. Past -8 it is clipped, for the sake of
+# At 4 bits, a group's largest weight is tried at each of these levels. Past -8 it is clipped, for the sake of
 # finer steps for the others.
 _LEVELS = (-7.6, -8.05, -8.5, -8.95, -9.4)
 _FLOOR = 0.1  # No input counts for less than this share of the median one, as a sample may miss it.
 
 
-def to_int8(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns whole numbers from -127 to 127, and their scales as [outputs, groups]."""
-    whole, scales = _room(weight)
-    for groups, out, scale in _parts(weight, whole, scales):
-        top = torch.maximum(groups.amax(1, True), -groups.amin(1, True))
-        scale.copy_(top.clamp_min(_TINY) * (1 + 2**-8) / 127)  # Rounding cannot make it too small.
-        out.copy_(groups.div_(scale.float()).round_())
+def rounded(weight: Tensor, balance: Tensor, bits: int) -> tuple[Tensor, Tensor]:
+    """Returns the balanced and mixed weights as int8, and their scales as [outputs, groups]."""
+    whole = torch.empty(weight.shape, dtype=torch.int8)
+    scales = torch.empty(len(weight), weight.shape[1] // GROUP, dtype=torch.bfloat16)
+    choose, limit = _finest_scale if bits == 8 else _best_scale, 2 ** (bits - 1)
+    mixer, rows = torch.from_numpy(HADAMARD / GROUP), -(-_AT_ONCE // weight.shape[1])
+    for part, out, scale in zip(
+        *(each.split(rows) for each in (weight, whole, scales)), strict=True
+    ):
+        mixed = (part / balance).reshape(-1, GROUP).float() @ mixer
+        scale.copy_(choose(mixed).view_as(scale))
+        out.copy_(
+            mixed.div_(scale.view(-1, 1).float()).round_().clamp_(-limit, limit - 1).view_as(out)
+        )
     return whole, scales
 
 
-def to_int4(weight: Tensor, balance: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns the balanced and mixed weights as whole numbers from -8 to 7, and their scales."""
-    whole, scales = _room(weight)
-    for groups, out, scale in _parts(weight / balance, whole, scales):
-        mixed = groups @ (hadamard() / GROUP)
-        scale.copy_(_best_scale(mixed))
-        out.copy_(mixed.div_(scale.float()).round_().clamp_(-8, 7))
-    return whole, scales
+def unmixed(groups: np.ndarray) -> np.ndarray:
+    """Undoes the mixing of whole numbers. That is exact, so it is the same for any number of rows."""
+    return np.einsum("rgi,ij->rgj", groups.astype(np.float32), HADAMARD)
 
 
 def balance(weights: Sequence[Tensor], usual: Tensor) -> Tensor:
@@ -50,17 +58,21 @@ def balance(weights: Sequence[Tensor], usual: Tensor) -> Tensor:
 
     That error is the product of two sums of squares: of the inputs, and of the weights.
     """
-    columns = torch.stack([weight.float().square().sum(0) for weight in weights]).sum(0)
+    columns = torch.stack(
+        [vector_norm(weight, dim=0, dtype=torch.float32) ** 2 for weight in weights]
+    ).sum(0)
     inputs, columns = (each + _FLOOR * each.median() + _TINY for each in (usual, columns))
     factors = (columns / columns.mean() / (inputs / inputs.mean())) ** 0.25
     return factors.nan_to_num(1, 1).clamp(2**-8, 2**8)
 
 
-@functools.cache
-def hadamard() -> Tensor:
-    """Returns the matrix of ones and minus ones whose square is GROUP times the identity."""
-    smallest = torch.tensor([[1.0, 1.0], [1.0, -1.0]])
-    return functools.reduce(torch.kron, [smallest] * (GROUP.bit_length() - 1))
+def _finest_scale(groups: Tensor) -> Tensor:
+    """Returns the least scale at which the weights fit int8, and no sum can overflow."""
+    scale = groups.abs().amax(1) / 127
+    if SHORT_SUMS:
+        squares = groups.square() @ _TO_SUMS
+        scale = torch.maximum(scale, squares.amax(1).sqrt_() / WEIGHTS_LENGTH)
+    return scale.clamp_min_(_TINY) * (1 + 2**-8)  # Rounding to bfloat16 cannot make it too small.
 
 
 def _best_scale(groups: Tensor) -> Tensor:
@@ -79,16 +91,3 @@ def _best_scale(groups: Tensor) -> Tensor:
             torch.where(better, fitted, best),
         )
     return best * top
-
-
-def _room(weight: Tensor) -> tuple[Tensor, Tensor]:
-    scales = torch.empty(len(weight), weight.shape[1] // GROUP, dtype=torch.bfloat16)
-    return torch.empty(weight.shape, dtype=torch.int8), scales
-
-
-def _parts(weight: Tensor, whole: Tensor, scales: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """Yields a few groups at a time, as a float32 copy, with the places for their results."""
-    room = torch.empty(_AT_ONCE, GROUP)  # It is reused, as fresh memory is slow to touch.
-    views = weight.reshape(-1, GROUP), whole.view(-1, GROUP), scales.view(-1, 1)
-    for groups, *results in zip(*(view.split(_AT_ONCE) for view in views), strict=True):
-        yield room[: len(groups)].copy_(groups), *results

@@ -3,6 +3,7 @@
 Each takes a pointer `w` to the weights, since its type gives their format. See formats.py.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from numba import types
@@ -10,9 +11,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 from . import instructions as ins
-from .formats import BF16_PAIRS, INT4, INT8, WIDENED_BF16, Format, format_of
+from .formats import BF16_PAIRS, GROUP_WORDS, INT4, RECORD_WORDS, WIDENED_BF16, Format, format_of
 from .instructions import FLOATS, I32, I64, INTS, read, repeated, write
-from .isa import ISA, LANES, VECTORS
+from .isa import LANES, VECTORS
 
 
 class _Vector(types.Type):
@@ -38,25 +39,24 @@ def zeros(_: Any, rows: Any) -> Any:
 @intrinsic
 def begin_group(_: Any, totals: Any, w: Any, x: Any) -> Any:
     """Returns the sums with which a group starts. x points to the group's records."""
-    form = format_of(w)
-    kind = types.UniTuple(_VECTOR, len(totals) * form.digits)
 
     def build(context: Any, b: Any, _signature: Any, args: Any) -> Any:
-        if form is not INT4:
-            return context.get_constant_null(kind)
-        starts = [_of_record(b, form, args[2], row, 1) for row in range(len(totals) // VECTORS)]
+        if not format_of(w).offset:
+            return context.get_constant_null(totals)
+        starts = [
+            _of_record(b, args[2], row, GROUP_WORDS + 1) for row in range(len(totals) // VECTORS)
+        ]
         return cgutils.pack_array(b, [start for start in starts for _ in range(VECTORS)])
 
-    return kind(totals, w, x), build
+    return totals(totals, w, x), build
 
 
 @intrinsic
 def multiply_add(_: Any, sums: Any, w: Any, x: Any, k: Any) -> Any:
     """Adds the products of the panel's row at `w`, which is its group's k-th, to the sums."""
     form, rows = format_of(w), len(sums) // VECTORS
-    integers = ins.int16_dot if form is INT8 and not ISA.neon else ins.byte_dot
     floats = ins.bf16_dot if form is BF16_PAIRS else ins.float_product
-    product = integers if form.quantised else floats
+    product = ins.byte_dot if form.quantised else floats
 
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> Any:
         flat = cgutils.unpack_tuple(b, args[0])
@@ -73,7 +73,7 @@ def multiply_add(_: Any, sums: Any, w: Any, x: Any, k: Any) -> Any:
 
 @intrinsic
 def end_group(_: Any, totals: Any, sums: Any, w: Any, x: Any, scales: Any) -> Any:
-    """Returns the totals with a group's sums added, scaled by the weights' and the inputs' scales."""
+    """Adds a group's sums to the totals, with the scales of its weights and of its inputs."""
     form = format_of(w)
 
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> Any:
@@ -82,14 +82,10 @@ def end_group(_: Any, totals: Any, sums: Any, w: Any, x: Any, scales: Any) -> An
             return args[1]
         columns = ins.widen_scales(b, args[4])
         for row in range(len(flat) // VECTORS):
-            unit = _of_record(b, form, args[3], row, 0)
-            for index, scale in enumerate(columns):
-                low, *high = added[row * form.digits * VECTORS + index :: VECTORS][: form.digits]
-                whole = ins.join_sums(b, low) if form is INT4 else b.bitcast(low, INTS)
-                for digit in high:
-                    whole = b.add(whole, b.shl(b.bitcast(digit, INTS), ins.filled(INTS, 8)))
-                scaled, at = b.fmul(b.sitofp(whole, FLOATS), scale), row * VECTORS + index
-                flat[at] = ins.float_product(b, scaled, unit, flat[at])
+            unit = _of_record(b, args[3], row, GROUP_WORDS)
+            for index, scale in enumerate(columns, row * VECTORS):
+                scaled = b.fmul(b.sitofp(ins.join_sums(b, added[index]), FLOATS), scale)
+                flat[index] = ins.float_product(b, scaled, unit, flat[index])
         return cgutils.pack_array(b, flat)
 
     return totals(totals, sums, w, x, scales), build
@@ -117,24 +113,18 @@ def _load(b: Any, form: Format, w: Any, step: int) -> list[Any]:
         parts = ins.widen_bf16(b, w)
     elif form is INT4:
         parts = ins.widen_int4(b, w, high=step == 1)
-    elif form is INT8 and not ISA.neon:
-        parts = ins.widen_int8(b, w)
     else:
         parts = [read(b, w, index, FLOATS) for index in range(VECTORS)]
     return [b.bitcast(part, FLOATS) for part in parts]
 
 
-def _inputs(b: Any, form: Format, x: Any, step: Any, rows: int) -> Any:
-    """Yields each row's word for a step, repeated in a vector. Each digit counts as a row."""
+def _inputs(b: Any, form: Format, x: Any, step: Any, rows: int) -> Iterator[Any]:
+    """Yields each row's word for a step, repeated in a vector."""
     words = x if form.word_inputs == 1 else b.bitcast(x, I32.as_pointer())
-    if not form.quantised:  # x is [steps, rows].
-        yield from ins.spread(b, b.gep(words, [b.mul(step, I64(rows))]), rows, form is BF16_PAIRS)
-        return
-    first = b.gep(words, [b.mul(step, I64(form.digits))])  # A record is [steps, digits].
-    for row in range(rows // form.digits):
-        yield from ins.spread(b, b.gep(first, [I64(row * form.record_words)]), form.digits, False)
+    if form.quantised:
+        return (_of_record(b, b.gep(words, [step]), row, 0) for row in range(rows))
+    return ins.spread(b, b.gep(words, [b.mul(step, I64(rows))]), rows, form is BF16_PAIRS)
 
 
-def _of_record(b: Any, form: Format, x: Any, row: int, which: int) -> Any:
-    """Returns one of the two words that follow the inputs in a row's record, in a vector."""
-    return repeated(b, b.load(b.gep(x, [I64(row * form.record_words + form.group_words + which)])))
+def _of_record(b: Any, x: Any, row: int, word: int) -> Any:
+    return repeated(b, b.load(b.gep(x, [I64(row * RECORD_WORDS + word)])))

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .formats import RECORD_WORDS
 from .isa import COLUMNS, DEAL, RUN, STREAMS, TILE_ROWS
 from .jit import kernel
 from .sums import begin_group, end_group, multiply_add, store, zeros
-from .vectors import address, digits, prefetch, prefetch_line, record_words, row_elements
+from .vectors import address, prefetch, prefetch_line, row_elements
 
 Pointer = Any
 _SCALES_AHEAD = 16 * COLUMNS
@@ -31,7 +32,7 @@ def _tiles_up_to(height: int) -> Callable[..., None]:
         rows: int, w: Pointer, scales: Pointer, walk: Walk, x: Pointer, y: Pointer, stride: int
     ) -> None:
         # w is one panel, scales is [groups, COLUMNS], x is the staged inputs, y is [rows, stride].
-        if height > 1 and (rows < height or height * digits(w) > TILE_ROWS):
+        if height > 1 and rows < height:
             shorter(rows, w, scales, walk, x, y, stride)
             return
         totals, ahead = zeros(height), address(w, walk.lead)
@@ -46,7 +47,7 @@ def _tiles_up_to(height: int) -> Callable[..., None]:
                         sums = multiply_add(sums, row, x, deal * DEAL + stream * RUN + i)
                 w, ahead = address(w, walk.step), address(ahead, walk.pace)
             totals = end_group(totals, sums, w, x, scales)
-            x, scales = address(x, height * record_words(w)), address(scales, COLUMNS)
+            x, scales = address(x, height * RECORD_WORDS), address(scales, COLUMNS)
             prefetch_line(address(scales, _SCALES_AHEAD))
         store(totals, w, y, stride)
 

@@ -40,10 +40,9 @@ def _constant(value: Callable[[Format], int]) -> Any:
     return intrinsic(lambda _, w: (types.intp(w), lambda *_: I64(value(format_of(w)))))
 
 
-digits = _constant(lambda form: form.digits)
 word_inputs = _constant(lambda form: form.word_inputs)
 deal_inputs = _constant(lambda form: form.deal_inputs)
-record_words = _constant(lambda form: form.record_words if form.quantised else 0)
+is_quantised = _constant(lambda form: int(form.quantised))
 row_elements = _constant(lambda form: form.row_elements)
 
 
