@@ -120,7 +120,7 @@ def test_weights_may_be_packed_from_parts(dtype, sizes, monkeypatch):
     monkeypatch.setattr(packing, "_PACKED_AT_ONCE", 2**16)
     packing.fill(parts, 0, *weight.split(sizes))
     assert all(map(np.array_equal, parts, whole))
-    assert relative_error(parts, torch.randn(2, 1100), weight) < QUANTISED.get(dtype, 0.005)
+    assert relative_error(parts, torch.randn(20, 1100), weight) < QUANTISED.get(dtype, 0.005)
 
 
 @pytest.mark.parametrize("dtype", QUANTISED, ids=str)

@@ -5,7 +5,7 @@ In a step, each row of the pass gives one *word* of four bytes, which is multipl
 
 A quantised format has a scale for each GROUP of inputs, both in the weights and in the inputs. A
 group's products are summed exactly in integers, and only then scaled. A row's inputs for one group
-make a *record*: their words of int8, then their scale, and then the value at which their sums start.
+make a *record*: their words of int8, then their scale, and the value at which their sums start.
 """
 
 from typing import NamedTuple

@@ -25,8 +25,8 @@ HADAMARD = functools.reduce(np.kron, [np.float32([[1, 1], [1, -1]])] * (GROUP.bi
 _TO_SUMS = torch.eye(2)[torch.arange(GROUP) // 2 % 2]  # It adds up what goes to each short sum.
 _AT_ONCE = 2**17  # This many weights fit the second-level cache.
 _TINY = 1e-30
-# At 4 bits, a group's largest weight is tried at each of these levels. Past -8 it is clipped, for the sake of
-# finer steps for the others.
+# At 4 bits, a group's largest weight is tried at each of these levels. Past -8 it is clipped, for
+# the sake of finer steps for the others.
 _LEVELS = (-7.6, -8.05, -8.5, -8.95, -9.4)
 _FLOOR = 0.1  # No input counts for less than this share of the median one, as a sample may miss it.
 
@@ -49,7 +49,7 @@ def rounded(weight: Tensor, balance: Tensor, bits: int) -> tuple[Tensor, Tensor]
 
 
 def unmixed(groups: np.ndarray) -> np.ndarray:
-    """Undoes the mixing of whole numbers. That is exact, so it is the same for any number of rows."""
+    """Undoes the mixing of whole numbers. That is exact, so any number of rows gives one result."""
     return np.einsum("rgi,ij->rgj", groups.astype(np.float32), HADAMARD)
 
 

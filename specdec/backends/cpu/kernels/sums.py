@@ -12,7 +12,7 @@ from numba.extending import intrinsic, models, register_model
 
 from . import instructions as ins
 from .formats import BF16_PAIRS, GROUP_WORDS, INT4, RECORD_WORDS, WIDENED_BF16, Format, format_of
-from .instructions import FLOATS, I32, I64, INTS, read, repeated, write
+from .instructions import FLOATS, I32, I64, read, repeated, write
 from .isa import LANES, VECTORS
 
 
