@@ -15,6 +15,7 @@ const KEYS = {
   r: "replay",
   s: "slow",
   i: "inspect",
+  f: "followUp",
   h: "tour",
   p: "present",
   Escape: "close",

@@ -12,7 +12,9 @@ export class Conversation {
     this.earlier = new Earlier(root.querySelector("#earlier"));
     [this.button, this.form, this.text] = ["#follow-up", ".follow-up", "#follow-up-text"].map((it) => root.querySelector(it));
     if (!given.server) return;
-    this.actions = { followUp: () => this.#open(!this.#isOpen) };
+    this.actions = { followUp: () => this.#open(true) };
+    document.getElementById("stop")?.before(Object.assign(this.button, { hidden: false }));
+    this.button.addEventListener("click", () => this.#open(!this.form.offsetParent));
     this.form.addEventListener("submit", (event) => {
       event.preventDefault();
       this.#send();
@@ -36,8 +38,8 @@ export class Conversation {
     if (this.#sent?.race === null) this.#sent.race = this.#live;
     this.earlier.draw(race);
     const mayFollow = Boolean(this.actions && this.#live?.state !== "running" && this.#before(race));
-    [this.button.hidden, this.form.hidden] = [!mayFollow, !(mayFollow && this.#isOpen)];
-    this.button.ariaPressed = !this.form.hidden;
+    [this.button.disabled, this.form.hidden] = [!mayFollow, !(mayFollow && this.#isOpen)];
+    this.button.ariaExpanded = !this.form.hidden;
   }
 
   /** Returns the messages that a follow-up of this race comes after, or null if it can have none. */
@@ -50,7 +52,8 @@ export class Conversation {
   }
 
   #open(isOpen) {
-    if (this.button.hidden) return;
+    if (this.button.disabled) return;
+    this.stage.root.querySelector("[data-tab=race]").click();
     this.#isOpen = isOpen;
     this.stage.drawLive();
     (isOpen ? this.text : this.stage.root).focus();
