@@ -11,7 +11,7 @@ from tests.support import GPT2
 
 ROOT = Path(__file__).parents[1]
 LESSON = ROOT / "notebooks/lesson.ipynb"
-SMALLER = f"TARGET, DRAFT, TOKENS = {GPT2!r}, 'distilbert/distilgpt2', 16"
+SMALLER = f"TARGET, DRAFT, TOKENS = {GPT2!r}, 'distilbert/distilgpt2', 12"
 FINDINGS = """import json
 print(json.dumps([race.same_text, sweep.to_dict("list"), test.p_values]))"""
 

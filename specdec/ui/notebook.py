@@ -23,7 +23,7 @@ _STYLES = (
     "notebook/view.css",
 )
 # A frame cannot size itself, so its height in pixels is estimated from the lines of its text.
-_AROUND_RACE, _AROUND_RESULT, _LINE = 340, 215, 23
+_AROUND_RACE, _AROUND_DRAFTS, _AROUND_PLAIN, _LINE = 340, 215, 135, 23
 _FEWEST_LINES, _MOST_LINES = 5, 14
 _ACROSS = 100  # About this many characters fill a notebook's width.
 
@@ -36,7 +36,8 @@ def of_race(race: Race) -> str:
 
 def of_result(result: Result) -> str:
     steps = [step_event("speculative", step)["step"] for step in result.steps]
-    height = _AROUND_RESULT + _text_height(result.text, _ACROSS)
+    around = _AROUND_DRAFTS if result.stats.drafted else _AROUND_PLAIN
+    height = around + _text_height(result.text, _ACROSS)
     return _output({"steps": steps}, "An answer", result.text, height)
 
 

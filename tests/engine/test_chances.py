@@ -7,6 +7,7 @@ import pandas
 import pytest
 from scipy.special import log_softmax
 
+from tests.chatting import chatty
 from tests.support import PROMPT, RUNNERS, decoder, logits_of, processed
 
 CUTS = {"temperature": 0.7, "top_k": 5, "top_p": 0.9}
@@ -62,6 +63,15 @@ def test_a_race_has_both_lanes_in_one_frame(target, draft):
     np.testing.assert_allclose(ours[["position", "logprob"]], plain[["position", "logprob"]], 1e-4)
     assert (frame.verdict == "accepted").sum() == race.speculative.stats.accepted > 0
     assert frame[["p", "q", "logprob"]].dtypes.tolist() == [float] * 3
+
+
+def test_a_conversations_later_turn_has_the_figures_of_a_whole_reading():
+    pair = chatty()[0]
+    chat = pair.conversation(method="chain", **SHORT)
+    _, turn = chat.send("Who spoke?"), chat.send("Why?")
+    whole = pair.generate(chat.messages[:-1], method="chain", **SHORT)
+    ours, theirs = ([r["logprob"] for r in each.table() if r["kept"]] for each in (turn, whole))
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_the_figures_are_gathered_off_the_clock(target, draft, monkeypatch):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from specdec import SpecdecError
+from specdec import Decoder, SpecdecError
 from specdec.engine.request import Request
 from specdec.events import quiet
 from specdec.race import exactness
@@ -68,3 +68,21 @@ def test_a_bar_keeps_the_space_that_its_token_starts_with(pieces, monkeypatch):
 def test_it_needs_a_draft_model(target):
     with pytest.raises(SpecdecError, match="needs a draft model"):
         exactness.sampling_request(Request(loaded(target), PROMPT, Settings()))
+
+
+def test_the_library_gives_the_tests_figures_as_a_table(target, monkeypatch):
+    monkeypatch.setattr(exactness, "SAMPLES", 200)
+    pair = loaded(target, blurred(target, 0.08))
+    with pytest.raises(SpecdecError, match="needs a tokenizer"):
+        Decoder(pair).exactness(PROMPT)
+    pair.tokenizer = Numerals()
+    test = Decoder(pair).exactness(PROMPT, seed=0, top_k=3)
+    rows, context = test.table(), PROMPT + list(map(int, test.answer.split()))
+    true = processed(logits_of(target, context)[-1], context, top_k=3)
+    p = np.array([row["p"] for row in rows])
+    np.testing.assert_allclose(p, [*(true[int(row["text"])] for row in rows[:-1]), 0], atol=1e-4)
+    for name in exactness.VARIANTS:
+        shares = np.array([row[name] for row in rows])
+        assert test.distances[name] == pytest.approx(np.abs(shares - p).sum() / 2)
+        expected = chisquare(200 * shares[p > 0], 200 * p[p > 0]).pvalue
+        assert test.p_values[name] == pytest.approx(expected, rel=1e-3)

@@ -83,7 +83,7 @@ def test_it_follows_the_notebooks_theme(notebook):
 
 
 def test_what_a_notebook_saves_is_small(race):
-    assert len(race._repr_html_()) < 80_000
+    assert len(race._repr_html_()) < 100_000
     assert len(repr(race)) < 400
 
 

@@ -60,7 +60,7 @@ export function show(root, { recording, steps }) {
 
   root.dataset.showing = "race";
   root.classList.toggle("alone", !recording);
-  root.classList.toggle("undrafted", race.about.method.name === "baseline");
+  if (steps && race.about.method.name === "baseline") root.classList.add("undrafted", "clean");
   if (steps) root.querySelector("footer").replaceChildren(steps[0].decisions.length ? "" : make("p", "", NO_DECISIONS));
   else drawModels(root, race.models);
   followTheme();
