@@ -33,10 +33,10 @@ def replay(
 ) -> None:
     """Play a recorded race in the browser, or save it for slides. It needs no model or network."""
     from ..files.writing import write_bytes
-    from ..race.recording import Recording
+    from ..remote.recording import read_any
     from ..ui import standalone
 
-    recording = Recording.read(file)
+    recording = read_any(file)
     asked = {formats.HTML: html, formats.SVG: svg, formats.PNG: png, formats.CSV: csv}
     outputs = {kind: path for kind, path in asked.items() if path is not None}
     if not outputs:

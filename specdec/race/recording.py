@@ -21,7 +21,7 @@ from ..files.strict_json import COMMENT, parse_json
 FORMAT, VERSION = "specdec recording", 2
 # These sources of a node and these keys of a race need a version above 1. A file gets the lowest
 # version that holds it, so that earlier releases still open it where they can.
-SOURCE_VERSIONS, KEY_VERSIONS = {"custom": 2}, {"rival": 2, "passes": 2, "earlier": 2}
+SOURCE_VERSIONS, KEY_VERSIONS = {"custom": 2}, {"rival": 2, "passes": 2, "earlier": 2, "servers": 2}
 MAX_MEGABYTES = 64
 MAX_MESSAGES = 1000  # So many may come before a race's prompt.
 
@@ -41,40 +41,40 @@ Several = Annotated[list[Item], FailFast()]
 Listed = Annotated[list[str | int], Field(fail_fast=True)]
 
 
-class _Part(BaseModel):
+class Part(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False, extra="forbid")
 
 
-class _Extensible(_Part):
+class Extensible(Part):
     """A key that a file lacks stays out of it when it is written again."""
 
     @model_serializer(mode="wrap")
-    def _as_it_was_read(self, dump: Callable[["_Extensible"], dict[str, Any]]) -> dict[str, Any]:
+    def _as_it_was_read(self, dump: Callable[["Extensible"], dict[str, Any]]) -> dict[str, Any]:
         return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
-def _stored(kind: Any) -> Any:
+def stored(kind: Any) -> Any:
     """Returns the type in which a file holds a type of events.py.
 
     Every field is required, except that a Step has no chances, and no seed: the race holds it once.
     """
     if get_origin(kind) in (list, tuple):
-        return Several[_stored(get_args(kind)[0])]  # type: ignore[misc]
+        return Several[stored(get_args(kind)[0])]  # type: ignore[misc]
     if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
         return kind
     fields: dict[str, Any] = {
-        field.name: (_stored(field.type), Field(**_LENGTHS.get(field.name, {})))
+        field.name: (stored(field.type), Field(**_LENGTHS.get(field.name, {})))
         for field in dataclasses.fields(kind)
         if field.name not in ("seed", "chances")
     }
-    return pydantic.create_model(f"_{kind.__name__}", __base__=_Part, **fields)
+    return pydantic.create_model(f"_{kind.__name__}", __base__=Part, **fields)
 
 
-_Step: Any = _stored(Step)
-_Stats: Any = _stored(Stats)
+_Step: Any = stored(Step)
+_Stats: Any = stored(Stats)
 
 
-class _Model(_Extensible):
+class _Model(Extensible):
     role: str
     name: str
     runner: str
@@ -94,22 +94,22 @@ class _Model(_Extensible):
     shares: Several[Several[str | int]] = []
 
 
-class _Method(_Part):
+class _Method(Part):
     name: str
     gamma: Count | Literal["auto"]
 
 
-class _PassTime(_Part):
+class _PassTime(Part):
     tokens: int = Field(ge=1)
     seconds: Amount
 
 
-class Said(_Part):
+class Said(Part):
     role: Literal["system", "user", "assistant"]
     content: str
 
 
-class _Race(_Extensible):
+class _Race(Extensible):
     prompt: str
     settings: dict[str, str | int | float | bool | Listed | None]
     seed: str
@@ -124,7 +124,7 @@ class _Race(_Extensible):
     earlier: Several[Said] = Field([], max_length=MAX_MESSAGES)  # These came before the prompt.
 
 
-class _Outcome(_Part):
+class _Outcome(Part):
     speculative: _Stats
     baseline: _Stats
     speedup: Amount
@@ -133,12 +133,12 @@ class _Outcome(_Part):
     why_different: str | None
 
 
-class _Lanes(_Part):
+class _Lanes(Part):
     speculative: Several[_Step]
     baseline: Several[_Step]
 
 
-class Recording(_Part):
+class Recording(Part):
     format: Literal["specdec recording"]
     version: Annotated[int, Field(ge=1, le=VERSION)]
     race: _Race
@@ -164,20 +164,11 @@ class Recording(_Part):
 
     @classmethod
     def read(cls, path: Path) -> "Recording":
-        text = read_text(path, MAX_MEGABYTES, _INSTEAD)
-        try:
-            data = parse_json(COMMENT.sub("", text))
-        except json.JSONDecodeError as error:
-            raise SpecdecError(f"{path} is damaged: it is not JSON ({error}).") from None
-        except ValueError as error:
-            raise SpecdecError(f"{path} is damaged: it {error}.") from None
-        if not isinstance(data, dict) or data.get("format") != FORMAT:
-            raise SpecdecError(f"{path} is not a specdec recording.")
-        if isinstance(version := data.get("version"), int) and version > VERSION:
-            raise SpecdecError(
-                f"{path} has format version {version}, but this specdec reads up to {VERSION}. "
-                "Upgrade specdec to play it."
-            )
+        """Reads a race of local models. remote/recording.py reads one between servers too."""
+        return cls.checked(read_data(path), path)
+
+    @classmethod
+    def checked(cls, data: dict[str, Any], path: Path) -> "Recording":
         try:
             recording = cls.model_validate(data)
         except ValidationError as error:
@@ -193,7 +184,7 @@ class Recording(_Part):
         for lane, steps in self.lanes:
             clock, ended = 0.0, False
             for index, step in enumerate(steps):
-                if ended or step.clock < clock or not _is_sound(step):
+                if ended or step.clock < clock or not self._fits(step):
                     return f"lanes.{lane}.{index} does not fit together"
                 if (needed := _version_for(step)) > self.version:
                     return f"lanes.{lane}.{index} needs format version {needed}"
@@ -202,13 +193,36 @@ class Recording(_Part):
                 return f"lanes.{lane} stops short of the race's end"
         return None
 
+    def _fits(self, step: Any) -> bool:
+        return _is_sound(step)
+
+
+def read_data(path: Path) -> dict[str, Any]:
+    """Returns the JSON of a file that claims to be a recording of a known version."""
+    text = read_text(path, MAX_MEGABYTES, _INSTEAD)
+    try:
+        data = parse_json(COMMENT.sub("", text))
+    except json.JSONDecodeError as error:
+        raise SpecdecError(f"{path} is damaged: it is not JSON ({error}).") from None
+    except ValueError as error:
+        raise SpecdecError(f"{path} is damaged: it {error}.") from None
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise SpecdecError(f"{path} is not a specdec recording.")
+    if isinstance(version := data.get("version"), int) and version > VERSION:
+        raise SpecdecError(
+            f"{path} has format version {version}, but this specdec reads up to {VERSION}. "
+            "Upgrade specdec to play it."
+        )
+    return data
+
 
 def _version_of_keys(race: _Race) -> int:
     return max(KEY_VERSIONS.get(key, 1) for key in race.model_fields_set)
 
 
 def _version_for(step: Step) -> int:
-    return max(SOURCE_VERSIONS.get(node.source, 1) for node in step.nodes)
+    nodes = getattr(step, "nodes", ())  # A server's chunk has none.
+    return max((SOURCE_VERSIONS.get(node.source, 1) for node in nodes), default=1)
 
 
 def _is_sound(step: Step) -> bool:

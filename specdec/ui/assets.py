@@ -24,6 +24,7 @@ STYLES = (
     "visit/visit.css",
     "conversation/conversation.css",
     "export/export.css",
+    "servers/servers.css",
     "narrow.css",
     "presenter.css",
 )

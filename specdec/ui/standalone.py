@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from ..files.strict_json import MAX_JSON_DEPTH, inert_json
 from ..race.recording import KEY_VERSIONS, MAX_MEGABYTES, SOURCE_VERSIONS, Recording
+from ..remote.recording import ServerRecording
 from . import assets, ports
 from .export import figure, table
 
@@ -23,12 +24,17 @@ def file_format() -> dict[str, Any]:
     """Returns what the page needs in order to check a recording, and to save a race."""
     return {
         "schema": Recording.model_json_schema(),
+        "serverSchema": ServerRecording.model_json_schema(),
         "sourceVersions": SOURCE_VERSIONS,
         "keyVersions": KEY_VERSIONS,
         "megabytes": MAX_MEGABYTES,
         "depth": MAX_JSON_DEPTH,
         "figure": figure.design(),
-        "table": {"columns": table.COLUMNS, "escaped": table.ESCAPED},
+        "table": {
+            "columns": table.COLUMNS,
+            "chunkColumns": table.CHUNK_COLUMNS,
+            "escaped": table.ESCAPED,
+        },
     }
 
 

@@ -105,6 +105,12 @@ def test_a_failure_keeps_the_loads_that_are_done(run, prompts):
     ("command", "message"),
     [
         ("bench --concurrency 4", "--concurrency needs --server"),
+        ("app --at-once", "--at-once needs --server"),
+        ("app --server URL", "Give both --server"),
+        ("app --server URL --baseline-server URL/v1/", "the same server"),
+        ("app BOTH --target gpt2", "--target has no effect with --server"),
+        ("app BOTH --gamma 3", "--gamma has no effect with --server"),
+        ("app BOTH --seed 4294967295", "a seed of at most"),
         ("bench BOTH --batch-size 4", "--batch-size has no effect with --server"),
         ("bench BOTH --method tree", "--method has no effect with --server"),
         ("bench BOTH --concurrency 1,0", "--concurrency cannot be '0'"),

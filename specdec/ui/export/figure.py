@@ -11,7 +11,9 @@ from typing import Any
 from ...events import DROPPED, Step
 from ...race.race import LANES
 from ...race.recording import Recording
+from ...remote.recording import ServerRecording
 from .. import assets
+from .served import as_rounds
 from .template import fill, rounded, spelt
 from .wrapping import Line, Wrapper
 
@@ -27,6 +29,8 @@ def design() -> Values:
 
 def svg(recording: Recording) -> str:
     given = design()
+    if isinstance(recording, ServerRecording):
+        recording, given = as_rounds(recording, given)
     return fill(given["template"], _Figure(recording, given).values())
 
 
@@ -86,10 +90,11 @@ class _Figure:
         each = _round_number(max(map(len, lanes.values())) / axis["most_blocks"])
         step = _round_number(1e6 * span / axis["most_ticks"])
         marks = (index * step / 1e6 for index in range(axis["most_ticks"] + 1))
+        drafted = self._design["shows_drafting"] and any(map(_has_drafts, lanes.values()))
         return {
             "axis": axis["width"],
             "block": self._say("block", number=each),
-            "drafted": [{}] if any(map(_has_drafts, lanes.values())) else [],
+            "drafted": [{}] if drafted else [],
             "ticks": [{"x": rounded(at * scale, 1), "label": at} for at in marks if at <= span],
             "lanes": [
                 self._design["lanes"][lane]

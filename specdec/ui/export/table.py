@@ -16,6 +16,8 @@ from typing import Any
 
 from ...events import DROPPED, Step
 from ...race.recording import Recording
+from ...remote.chunks import Chunk
+from ...remote.recording import ServerRecording
 from .template import spelt
 
 COLUMNS = [
@@ -23,6 +25,7 @@ COLUMNS = [
     *("kept_token", "kept_text", "position", "node", "parent"),
     *("draft_seconds", "target_seconds", "verify_seconds"),
 ]
+CHUNK_COLUMNS = ["lane", "chunk", "seconds", "tokens", "text", "writer", "drafted", "accepted"]
 # JSON would leave these as they are: characters that are invisible or no text at all, and a
 # semicolon before a formula, since Excel splits at semicolons where decimals have commas.
 ESCAPED = r"[\u007f-\u009f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]|;(?= *[=+@-])"
@@ -31,11 +34,14 @@ ESCAPED = r"[\u007f-\u009f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]|;(?= *[
 def csv(recording: Recording) -> str:
     """Excel needs the byte order mark to read UTF-8, and pandas skips it."""
     file = io.StringIO()
-    writer = csv_format.DictWriter(file, COLUMNS, extrasaction="ignore")
+    is_served = isinstance(recording, ServerRecording)
+    writer = csv_format.DictWriter(
+        file, CHUNK_COLUMNS if is_served else COLUMNS, extrasaction="ignore"
+    )
     writer.writeheader()
     for lane, steps in recording.lanes:
-        for row in _rows(steps):
-            if row["source"] != "target":
+        for row in _chunks(steps) if is_served else _rows(steps):
+            if row.get("source") != "target":
                 cells = {name: _cell(v, name) for name, v in row.items() if v is not None}
                 writer.writerow(cells | {"lane": lane})
     return "\ufeff" + file.getvalue()
@@ -48,6 +54,15 @@ def tokens(steps: Sequence[Step]) -> list[dict[str, Any]]:
         row | asdict(chance) if chance else row
         for row, chance in zip(_rows(steps), chances, strict=True)
     ]
+
+
+def _chunks(chunks: Sequence[Chunk]) -> Iterator[dict[str, Any]]:
+    """A server sends no drafts, so its table has a row for each chunk."""
+    for number, chunk in enumerate(chunks, start=1):
+        row: dict[str, Any] = {"chunk": number, "seconds": chunk.clock, "tokens": chunk.tokens}
+        for key in ("drafted", "accepted") if chunk.rounds else ():
+            row[key] = sum(getattr(each, key) for each in chunk.rounds)
+        yield row | {"text": chunk.text, "writer": chunk.writer}
 
 
 def _rows(steps: Sequence[Step]) -> Iterator[dict[str, Any]]:

@@ -33,6 +33,7 @@ def build(
     jobs: JobQueue,
     scenes: dict[str, Scene],
     has_login: bool = False,
+    kind_of_controls: type[Controls] = Controls,
 ) -> gr.Blocks:
     async def show_preload() -> AsyncIterator[Update]:
         async for update in jobs.follow_preload():
@@ -94,7 +95,7 @@ def build(
                 )
                 if has_login:
                     gr.HTML(assets.text("login/logout.html"), js_on_load=None)
-                controls = Controls(catalogue, first, settings, jobs.limits)
+                controls = kind_of_controls(catalogue, first, settings, jobs.limits)
             stage = gr.HTML(
                 html_template=assets.markup(),
                 js_on_load=assets.text("gradio/controls.js") + assets.text("gradio/bridge.js"),

@@ -9,14 +9,17 @@ from ...drafters.custom import DrafterFile
 from ...events import Report, quiet
 from ...loading.pairs import Catalogue, Pair
 from ...redaction import Redact, hide_paths
+from ...remote.pair import ServerPair
 from ...settings import Settings
 from ..access import Access
 from ..jobs.job_queue import JobQueue
 from ..jobs.limits import Limits
 from ..jobs.requests import Engine
+from ..jobs.server_engine import ServerEngine
 from ..page.layout import build
 from ..page.pair_control import DefaultPair, FirstPair
 from ..page.scenes import Scene
+from ..page.server_controls import CATALOGUE, SERVERS, ServerControls
 from .launch import launch
 
 # A Chooser picks this machine's default pair. It returns the name, the pair as it should run here
@@ -44,6 +47,29 @@ def serve(
     try:
         opening = _preload(jobs, catalogue, first)
         page = build(catalogue, opening, settings, jobs, scenes, access.login is not None)
+        launch(page, access).block_thread()
+    finally:
+        jobs.close()
+
+
+def serve_servers(
+    servers: ServerPair,
+    settings: Settings,
+    access: Access,
+    redact: Redact,
+    scenes: dict[str, Scene],
+) -> None:
+    """Serves the page for a race between two servers. Visitors are not told where those are."""
+    limits = Limits() if access.public else None
+    if limits:
+        limits.check_settings(settings)
+    for server in servers:
+        print(f"* {server.name} is at {server.origin}", flush=True)
+    jobs = JobQueue(ServerEngine(servers if limits else servers.with_addresses()), redact, limits)
+    try:
+        opening = _preload(jobs, CATALOGUE, SERVERS)
+        has_login = access.login is not None
+        page = build(CATALOGUE, opening, settings, jobs, scenes, has_login, ServerControls)
         launch(page, access).block_thread()
     finally:
         jobs.close()

@@ -14,6 +14,7 @@ import { Player } from "./race/player.js";
 import { Race } from "./race/race.js";
 import { drawTransport } from "./race/transport.js";
 import { RaceView } from "./race/view.js";
+import { Servers } from "./servers/servers.js";
 import { ignoreSwipes } from "./swipes.js";
 import { Advisor } from "./tabs/advisor.js";
 import { Exactness } from "./tabs/exactness.js";
@@ -37,7 +38,7 @@ export class Stage {
 
   /**
    * `container` holds the markup of stage.html. `given` has `plotlyUrl` and the recordings'
-   * `format`. With a server it also has `scenes`, `recordings`, the flag `advises`, and `server`,
+   * `format`. With a server it also has `scenes`, `recordings`, the flags `advises` and `racesServers`, and `server`,
    * whose functions are run, followUp, stop, sample, sweep, advise, apply and scene.
    */
   constructor(container, given) {
@@ -56,7 +57,7 @@ export class Stage {
     // A part may have `actions`, `playback` actions that need a race, `add(event, race)` for the live
     // race's events, and `draw(race, moment)`. An action that returns false leaves the next to act.
     this.visit = new Visit(this, plotly);
-    this.parts = [new Tour(this), new Why(this, plotly), new Export(this, plotly), this.visit, new Conversation(this)];
+    this.parts = [new Tour(this), new Why(this, plotly), new Export(this, plotly), this.visit, new Conversation(this), new Servers(this)];
     drawScenes(root, given.scenes ?? []);
     offerRecordings(root, given, (race) => this.open(race), () => this.#showTab("talk"));
     for (const part of root.querySelectorAll("[data-needs-models]")) part.hidden = !given.server;

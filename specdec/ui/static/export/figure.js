@@ -3,6 +3,7 @@
 
 import { turnsBefore } from "../conversation/earlier.js";
 import { isDropped, LANES } from "../race/race.js";
+import { asRounds } from "./served.js";
 import { fill, rounded } from "./template.js";
 import { Wrapper } from "./wrapping.js";
 
@@ -16,7 +17,10 @@ const drafting = ({ seconds }) => seconds.draft;
 const hasDrafts = ({ nodes }) => nodes.some((node) => node.source !== "target");
 
 /** `design` is figure.json, with figure.svg as its `template`. */
-export const svg = (recording, design) => fill(design.template, new Figure(recording, design).values());
+export function svg(recording, design) {
+  const drawn = recording.race.servers ? asRounds(recording, design) : [recording, design];
+  return fill(design.template, new Figure(...drawn).values());
+}
 
 export async function png(recording, design) {
   const image = new Image();
@@ -85,7 +89,7 @@ class Figure {
     return {
       axis: axis.width,
       block: this.#say("block", { number: each }),
-      drafted: LANES.some((lane) => lanes[lane].some(hasDrafts)) ? [{}] : [],
+      drafted: this.design.shows_drafting && LANES.some((lane) => lanes[lane].some(hasDrafts)) ? [{}] : [],
       ticks: marks.filter((mark) => mark <= span).map((mark) => ({ x: rounded(mark * scale, 1), label: mark })),
       lanes: LANES.map((lane, index) => ({
         ...this.design.lanes[lane],

@@ -32,10 +32,10 @@ export function rowOf(race, replay) {
     "",
     make("th", "", prompt, make("small", "", precisePairOf(about))),
     cell("sampling", "Sampling", sampling, make("small", "", details.map((detail) => detail.replace(" ", "\u00a0")).join(", "))),
-    cell("methods", "Lanes", methodOf(about.method), methodOf(about.rival)),
-    figure("Tokens a\u00a0second", ({ tokens, seconds }) => (tokens / seconds).toFixed(1)),
+    cell("methods", "Lanes", ...(race.isServed ? ["speculative server", "baseline server"] : [about.method, about.rival].map(methodOf))),
+    figure("Tokens a\u00a0second", ({ speed }) => speed?.toFixed(1) ?? "–"),
     figure("Guessed right,\u00a0α", ({ alpha }) => (alpha === null ? "–" : percent(alpha))),
-    figure("Tokens a\u00a0pass", ({ tokens }, passes) => (tokens / passes).toFixed(2)),
+    figure("Tokens a\u00a0pass", ({ tokens }, passes) => (race.isServed ? "–" : (tokens / passes).toFixed(2))),
     result(race),
   );
   row.firstChild.scope = "row";

@@ -2,10 +2,14 @@
 
 import { precisionOf } from "../race/models.js";
 
-export const pairOf = ({ models }) => models.map(({ name }) => name).join(" with ");
+export function pairOf({ models, servers }) {
+  if (!servers) return models.map(({ name }) => name).join(" with ");
+  return [...new Set(servers.map(({ model, software }) => `${model} on ${software}`))].join(" against ");
+}
 
 /** Adds the target's precision. The draft's has no bearing on the text. */
-export function precisePairOf({ models }) {
+export function precisePairOf({ models, servers }) {
+  if (servers) return pairOf({ servers });
   return models.map((model, index) => (index ? model.name : `${model.name} (${precisionOf(model)})`)).join(" with ");
 }
 
