@@ -133,7 +133,7 @@ class Client:
         if status != 200:
             words = _complaint(await _body(reply))
             if status in (404, 405) and route == "models":
-                raise server.refusal("has no /v1/models. Check its address.")
+                raise server.refusal(f"has no list of models (status {status}). Check its address.")
             raise server.refusal(f"refused the request with status {status}.", words)
 
     async def _events(

@@ -89,7 +89,7 @@ def test_an_answer_counts_though_its_stream_is_never_closed():
 @pytest.mark.parametrize(
     ("listing", "message"),
     [
-        ((404, {}, b""), "has no /v1/models"),
+        ((404, {}, b""), "has no list of models"),
         ((200, {}, b"<html>"), "does not answer as an OpenAI-compatible"),
         ((200, {}, {"data": []}), "lists no model"),
         ((503, {}, {"error": {"message": "Loading model"}}), r"503\. \(Loading model\)"),

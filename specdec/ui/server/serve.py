@@ -60,12 +60,14 @@ def serve_servers(
     scenes: dict[str, Scene],
 ) -> None:
     """Serves the page for a race between two servers. Visitors are not told where those are."""
-    limits = Limits() if access.public else None
-    if limits:
-        limits.check_settings(settings)
     for server in servers:
         print(f"* {server.name} is at {server.origin}", flush=True)
-    jobs = JobQueue(ServerEngine(servers if limits else servers.with_addresses()), redact, limits)
+    if access.public:
+        limits = Limits()
+        limits.check_settings(settings)
+        jobs = JobQueue(ServerEngine(servers), lambda text: hide_paths(redact(text)), limits)
+    else:
+        jobs = JobQueue(ServerEngine(servers.with_addresses()), redact)
     try:
         opening = _preload(jobs, CATALOGUE, SERVERS)
         has_login = access.login is not None
