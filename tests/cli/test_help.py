@@ -60,4 +60,4 @@ def test_every_choice_that_is_shown_is_accepted(help_of, run):
 
 def test_only_the_commands_that_can_use_a_drafter_offer_one(help_of):
     offering = [command for command in COMMANDS if "--drafter" in placeholders(help_of(command))]
-    assert offering == ["app", "generate", "bench"]
+    assert offering == ["app", "generate", "chat", "bench"]
