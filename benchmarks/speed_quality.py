@@ -86,8 +86,8 @@ def draw(shown: list[Point]) -> Iterator[str]:
     yield _dot(440, 23, "plain") + _text(452, 28, "plain", "start")
     yield _dot(520, 23) + _text(532, 28, "speculative, at its best", "start")
     taken: list[tuple[int, int]] = []
-    for point, power in zip(shown, powers, strict=True):
-        across, plain, speculative = x(power), y(point.plain), y(point.speculative)
+    for point, position in zip(shown, powers, strict=True):
+        across, plain, speculative = x(position), y(point.plain), y(point.speculative)
         yield f'<g class="{point.side}"><path d="M{across} {plain}V{speculative}"/>'
         yield _dot(across, plain, "plain") + _dot(across, speculative)
         # Our labels stand above their points and llama.cpp's below, clear of the earlier ones.

@@ -100,6 +100,12 @@ def test_a_server_that_dies_costs_only_its_prompt(bench, monkeypatch):
     assert {name: asked()[-1][name] for name in sampling} == sampling
 
 
+def test_one_token_is_enough_to_compare_the_reading(bench):
+    flags = "--max-new-tokens", 1, "--method", "baseline", "--llama-plain", "", *PLAIN_ALONE
+    best, _, reading = json.loads(bench(*flags, "--json")[1])["overall"]["llama_cpp"]
+    assert (best["speedup"], reading["speedup"] > 0) == (None, True)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -30,7 +30,7 @@ def serving(command: Sequence[str]) -> Iterator["Server"]:
     address = "--host", _HOST, "--port", str(port)
     # These variables stand for flags, which the result would not show.
     env = {k: v for k, v in os.environ.items() if not k.startswith(("LLAMA_ARG_", "LLAMA_API_"))}
-    kept = sys.executable, "-I", "-S", _KEEPER, *command, *address
+    kept = sys.executable, "-I", "-S", str(_KEEPER), *command, *address
     with (
         tempfile.TemporaryFile("a+b") as log,
         # On the way out, Popen closes stdin and waits.
