@@ -4,6 +4,7 @@ With no state to advance, a token's luck does not depend on how many drafts came
 """
 
 import enum
+import functools
 
 import numpy as np
 
@@ -27,14 +28,18 @@ def keys(seed: int, purpose: Purpose, positions: np.ndarray) -> np.ndarray:
 
 def uniform(seed: int, purpose: Purpose, position: int, tokens: np.ndarray) -> np.ndarray:
     """Returns a number strictly between 0 and 1 for each token."""
-    key = keys(seed, purpose, np.array([position]))
-    bits = _mix(key + tokens.astype(np.uint64) * np.uint64(GOLDEN))
+    bits = _mix(_key(seed, purpose, position) + tokens.astype(np.uint64) * np.uint64(GOLDEN))
     return ((bits >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52
 
 
 def gumbel(seed: int, purpose: Purpose, position: int, tokens: np.ndarray) -> np.ndarray:
     """Returns noise such that the argmax of log-probabilities plus noise is an exact sample."""
     return -np.log(-np.log(uniform(seed, purpose, position, tokens)))
+
+
+@functools.lru_cache(maxsize=256)  # The draft and the target ask for the same positions.
+def _key(seed: int, purpose: Purpose, position: int) -> np.uint64:
+    return keys(seed, purpose, np.array([position]))[0]
 
 
 def _mix(x: np.ndarray) -> np.ndarray:

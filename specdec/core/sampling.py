@@ -16,6 +16,7 @@ NOT_FINITE = (
     "otherwise check its weights and repetition_penalty."
 )
 _OUT_OF_REACH = 14.0  # A token this many logits below the best wins about once in a million times.
+_COLDEST = 1e-30  # In float32, a much lower temperature would round to zero.
 _HANDICAP = 0.7  # A guess that the draft's own sampler would cut loses this many logits.
 
 
@@ -63,7 +64,14 @@ class Sampler:
         When greedy, it returns the logits with only the repetition penalty applied.
         """
         logits = self._penalised(logits, context)
-        return logits if self.greedy else self._cut(logits)
+        if self.greedy:
+            return logits
+        tokens, kept = self._cut(logits)
+        if len(kept) == len(logits):
+            return kept
+        scores = np.full(len(logits), -np.inf)
+        scores[tokens] = kept
+        return scores
 
     def choose(self, scores: np.ndarray, position: int, purpose: Purpose) -> Choice:
         """Draws an exact sample from `scores`, by the Gumbel-max trick."""
@@ -84,7 +92,9 @@ class Sampler:
         tokens = np.flatnonzero(logits >= logits.max() - _OUT_OF_REACH * max(1, self.temperature))
         standing = logits[tokens].astype(np.float64)
         if not self.greedy:
-            kept = self._cut(logits)[tokens] > -np.inf
+            is_left = np.zeros(len(logits), bool)
+            is_left[self._cut(logits)[0]] = True
+            kept = is_left[tokens]
             luck = noise.gumbel(self.seed, Purpose.TARGET, len(context), tokens[kept])
             standing[kept] += self.temperature * luck
             standing[~kept] = np.minimum(standing[~kept], standing[kept].max()) - _HANDICAP
@@ -101,22 +111,22 @@ class Sampler:
             raise SpecdecError(NOT_FINITE)
         return logits
 
-    def _cut(self, logits: np.ndarray) -> np.ndarray:
-        """Applies temperature, top-k, top-p and min-p, in that order."""
-        tokens: slice | np.ndarray = slice(None)
+    def _cut(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Applies temperature, top-k, top-p and min-p. Returns the tokens left and their scores."""
+        tokens, best = np.arange(len(logits)), logits.max()
         if 0 < self.top_k < len(logits):
             tokens = np.flatnonzero(logits >= np.partition(logits, -self.top_k)[-self.top_k])
+            logits = logits[tokens]
         with np.errstate(over="ignore"):  # A tiny temperature sends all but the best to -inf.
-            kept = (logits[tokens].astype(np.float64) - logits.max()) / self.temperature
-            if self.top_p < 1:
-                kept = _nucleus(kept, self.top_p)
+            if self.top_p < 1:  # Only the tokens of the nucleus are worth the time of float64.
+                gaps = np.subtract(logits, best, dtype=np.float32)
+                inside = _nucleus(gaps / max(self.temperature, _COLDEST), self.top_p)
+                tokens, logits = tokens[inside], logits[inside]
+            scores = (logits.astype(np.float64) - best) / self.temperature
         if self.min_p:
-            kept[kept < self.floor] = -np.inf
-        if len(kept) == len(logits):
-            return kept
-        scores = np.full(len(logits), -np.inf)
-        scores[tokens] = kept
-        return scores
+            likely = scores >= self.floor
+            return tokens[likely], scores[likely]
+        return tokens, scores
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
@@ -133,14 +143,12 @@ def _best(scores: np.ndarray) -> Choice:
 
 
 def _nucleus(scores: np.ndarray, top_p: float) -> np.ndarray:
-    """Cuts the least likely tokens while they add up to no more than 1 - top_p."""
-    weights = np.exp(scores.astype(np.float32))
+    """Cuts the least likely while they add up to no more than 1 - top_p, and lists the rest."""
+    weights = np.exp(scores)
     total = weights.sum(dtype=np.float64)
     # A token below an even share of the cut mass is sure to be cut, so only the rest are sorted.
     likely = np.flatnonzero(weights >= np.float32((1 - top_p) * total / len(scores)))
     ascending = likely[np.argsort(scores[likely], kind="stable")]
     sums = weights[ascending].cumsum(dtype=np.float64)
     cut = np.searchsorted(sums[:-1] + (total - sums[-1]), (1 - top_p) * total, side="right")
-    kept = np.full(len(scores), -np.inf)
-    kept[ascending[cut:]] = scores[ascending[cut:]]
-    return kept
+    return np.sort(ascending[cut:])
