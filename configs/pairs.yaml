@@ -20,6 +20,11 @@ pairs:
     label: SmolLM2 360M / 135M (for little memory)
     target: HuggingFaceTB/SmolLM2-360M-Instruct
     draft: HuggingFaceTB/SmolLM2-135M-Instruct
+  # The draft has another tokenizer, so the text is translated for it.
+  smollm3:
+    label: SmolLM3 3B / SmolLM2 135M
+    target: HuggingFaceTB/SmolLM3-3B
+    draft: HuggingFaceTB/SmolLM2-135M-Instruct
   # Meta's models are gated: ask for access on each one's page, then run `hf auth login`.
   llama-3.2:
     label: Llama 3.2 3B / 1B (gated)

@@ -31,6 +31,7 @@ SHAPES = {
     "Qwen/Qwen3-8B": TARGETS["Qwen3-8B"],
     "Qwen/Qwen3-4B-Instruct-2507": TARGETS["Qwen3-4B"],
     "Qwen/Qwen3-0.6B": DRAFT,
+    "HuggingFaceTB/SmolLM3-3B": transformers.SmolLM3Config(),
     "EleutherAI/gpt-neo-1.3B": transformers.GPTNeoConfig(),
     "EleutherAI/gpt-neo-125m": transformers.GPTNeoConfig(
         hidden_size=768, num_heads=12, num_layers=12, attention_types=[[["global", "local"], 6]]
