@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 import gradio as gr
 
+from ...engine.prompts import Message
 from ...loading.pairs import Catalogue, Pair
 from ...methods import BASELINE, UNTIMED_GAMMA, Method
 from ...settings import Checked, LoadOptions, Settings, Slider
@@ -145,6 +146,12 @@ class Controls:
         form = RivalForm.parse({name: values[name] for name in RivalForm.model_fields})
         return chosen_rival(form, self._settings)
 
+    def system(self, raw: tuple[Any, ...]) -> tuple[Message, ...]:
+        """Checks the same values, and returns the system prompt, if any, as a message."""
+        values = dict(zip(self._fields, raw, strict=True))
+        form = RaceForm.parse({n: values[n] for n in RaceForm.model_fields if n in values})
+        return ({"role": "system", "content": form.system},) if form.system.strip() else ()
+
     def showing(self, scene: Scene) -> list[Any]:
         """Returns a scene's values for `inputs`, with None where a control keeps its value."""
         automatic = scene.gamma == "auto"
@@ -156,6 +163,7 @@ class Controls:
             "gamma": None if automatic else scene.gamma,
             "auto_gamma": automatic,
             "rival": BASELINE.name,
+            "system": "",
             **_typed(scene),
         }
         return [values.get(name) for name in self._fields]
@@ -215,6 +223,9 @@ class Controls:
 
     def _add_rest(self) -> None:
         settings = self._settings
+        self._fields["system"] = gr.Textbox(
+            "", label="System prompt", lines=2, max_lines=5, elem_id="system"
+        )
         self._choice("verifier", "Verifier", _choices(Settings, "verifier"), settings.verifier)
         self._slider("min_p", "Min-p")
         self._slider("repetition_penalty", "Repetition penalty")

@@ -7,6 +7,7 @@ from pydantic import Field, Json
 from ...engine.prompts import MAX_CHARACTERS
 from ...race.recording import MAX_MESSAGES, Said, Several
 from ...settings import Checked
+from .forms import TEXT
 
 
 class FollowUpForm(Checked):
@@ -15,7 +16,4 @@ class FollowUpForm(Checked):
         description=f"A conversation has 1 to {MAX_MESSAGES:,} messages, each with a role and a "
         "text. Press Run to start another.",
     )
-    message: str = Field(
-        max_length=MAX_CHARACTERS,
-        description=f"Valid Unicode of at most {MAX_CHARACTERS:,} characters.",
-    )
+    message: str = Field(max_length=MAX_CHARACTERS, description=TEXT)

@@ -8,6 +8,7 @@ from ...engine.prompts import MAX_CHARACTERS
 from ...settings import MAX_GAMMA, Checked, Whole
 
 MAX_NAME, MAX_DRAFTS = 1000, 16
+TEXT = f"Valid Unicode of at most {MAX_CHARACTERS:,} characters."
 _MODEL = f"A hub id or a folder, of at most {MAX_NAME:,} characters."
 
 
@@ -33,7 +34,8 @@ class RaceForm(Checked):
     precision: str = Field(default="default", description="Pick one under Precision.")
     target: _Name = Field(default="", description=_MODEL)
     draft: _Name = Field(default="", description=_MODEL)
-    prompt: _Prompt = Field(description=f"Valid Unicode of at most {MAX_CHARACTERS:,} characters.")
+    prompt: _Prompt = Field(description=TEXT)
+    system: _Prompt = Field(default="", description=TEXT)
     auto_gamma: bool = Field(description="It is true or false.")
 
 
