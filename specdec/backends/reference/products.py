@@ -16,8 +16,9 @@ from .linear_layers import suits
 
 _TILE = in_place.HEIGHT
 PASS_SIZES = (1, 2, *range(_TILE - 3, _TILE + 2), 2 * _TILE)
-# Past this many rows, arithmetic is the limit, and torch's own matmul may have wider units for it.
-_FEW_ROWS = 48
+# torch's own matmul takes a pass of more rows than this. On CPUs that may have units for matrices,
+# which only torch can use, that is as soon as arithmetic is the limit.
+_FEW_ROWS = 48 if ISA.neon or ISA.bf16_dot else 256
 _SLAB = 2**20  # For torch's matmul, this many weights are widened at a time.
 _PLAIN = Tensor, torch.nn.Parameter
 

@@ -82,6 +82,13 @@ def test_the_avx512_bf16_layout_passes_the_kernel_tests(chosen, count, tmp_path)
     assert f"{count} passed" in python("-m", "pytest", *arguments, NUMBA_CACHE_DIR=str(tmp_path))
 
 
+@pytest.mark.slow
+def test_other_paths_pass_the_in_place_kernels_tests(tmp_path):
+    tests = "-m", "pytest", "tests/backends/cpu/test_in_place.py"
+    python(*tests, NUMBA_CPU_NAME="generic")
+    python(*tests, "-p", "tests.backends.cpu.emulated_avx512", NUMBA_CACHE_DIR=str(tmp_path))
+
+
 @only_x86
 @pytest.mark.parametrize("work", [MATMULS, slow(PASSES)], ids=["matmuls", "passes"])
 def test_they_compile_for_avx512_bf16_with_the_sums_in_registers(work, tmp_path):

@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from specdec.backends.cpu.kernels import in_place
-from specdec.backends.reference import linear_layers, narrow
+from specdec.backends.reference import linear_layers, narrow, products
 from specdec.backends.reference.runner import ReferenceModel
 from specdec.core.tree import Tree
 from specdec.loading.planning import plan_pair
@@ -27,6 +27,7 @@ SIZES = {"intermediate_size": 64, "tie_word_embeddings": True}
 def rows_seen(monkeypatch):
     """Lets tiny matrices count as large, and lists the rows of each call of the kernel."""
     monkeypatch.setattr(linear_layers, "LARGE", 512)
+    monkeypatch.setattr(products, "_FEW_ROWS", 48)
     seen, times = [], in_place.Matrix.times
 
     def watched(matrix, x, threads):
