@@ -49,7 +49,8 @@ class Narrow(Tensor):
             return y
         if func in _VIEWS and isinstance(args[0], Narrow):
             part = func(args[0].stored, *args[1:], **kwargs or {})
-            return Narrow(part) if suits(part.shape) else part.float()
+            either_way = suits(part.shape) or suits(part.shape[::-1])
+            return Narrow(part) if either_way else part.float()
         with torch._C.DisableTorchFunctionSubclass():
             return func(*args, **kwargs or {})
 
@@ -88,7 +89,7 @@ def load(weights: Weights, dtype: torch.dtype) -> Any:
             return torch.nn.Parameter(weight.to(dtype))
         return None
 
-    with register_module_parameter_registration_hook(narrowed):
+    with register_module_parameter_registration_hook(narrowed):  # type: ignore[arg-type]
         module = weights.load_module(dtype=torch.float32)
     wrapped = {
         id(weight): torch.nn.Parameter(Narrow(_moved(weight)), requires_grad=False)
@@ -99,7 +100,7 @@ def load(weights: Weights, dtype: torch.dtype) -> Any:
         for name, weight in list(layer.named_parameters(recurse=False)):
             setattr(layer, name, wrapped.get(id(weight), weight))
         if type(layer) is torch.nn.Linear and (linear := _linear_of(layer.weight)):
-            layer.forward = functools.partial(_forward, linear, layer.weight, layer.bias)
+            vars(layer)["forward"] = functools.partial(_forward, linear, layer.weight, layer.bias)
     return module
 
 
