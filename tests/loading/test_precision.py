@@ -16,7 +16,7 @@ from specdec.settings import LoadOptions
 from tests.support import PROMPT, decoder, logits_of
 
 
-@pytest.mark.parametrize(("quantize", "name"), [("8bit", "int8")])
+@pytest.mark.parametrize(("quantize", "name"), [("8bit", "int8"), ("4bit", "int4")])
 def test_a_loaded_model_is_quantised_without_bitsandbytes_and_left_alone(
     target, draft, quantize, name, monkeypatch
 ):

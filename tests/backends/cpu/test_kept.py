@@ -48,10 +48,12 @@ def assert_same(ours, theirs):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-def test_the_next_start_reads_the_very_same_network_into_its_own_memory(home, caplog):
-    assert home.start()
+@pytest.mark.parametrize(("bits", "other"), [("8bit", "4bit"), ("4bit", "8bit")])
+def test_the_next_start_reads_the_very_same_network_into_its_own_memory(home, bits, other, caplog):
+    assert home.start(quantize=bits)
     first = home.network
-    assert not home.start()
+    assert home.start(quantize=other)
+    assert not home.start(quantize=bits)
     assert_same(home.network, first)
     assert home.network.head is home.network.embedding
     for array in (part for part in home.network.qkv if isinstance(part, np.ndarray) and part.size):
