@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor
 
 from ..core.interfaces import Runner
@@ -12,6 +13,10 @@ from .plan import Quantization
 UNLIMITED = 2**30
 # A config may state its context under these names. Past the last, Doge picks keys by chance.
 _LENGTHS = ("max_seq_len", "max_target_positions", "keep_window_size")
+
+LinearMap = Callable[[Tensor], Tensor]  # It takes [..., inputs] to [..., outputs].
+# It takes a weight, [outputs, inputs], of any dtype and device, and a bias or None.
+MakeLinear = Callable[[Tensor, Tensor | None], LinearMap]
 
 
 class Weights(Protocol):
@@ -38,6 +43,19 @@ class Weights(Protocol):
         """Returns a function that reads each weight. The tensors must not be written to."""
 
 
+class Tables(Protocol):
+    """A model lends its embedding and its output layer to a head, without a copy of either."""
+
+    device: torch.device
+    dtype: torch.dtype  # Hidden states have this dtype, whichever the weights have.
+
+    def embed(self, ids: Tensor) -> Tensor:
+        """Takes ids of any shape, on `device`, and returns [..., width]."""
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """Takes [..., width], and returns [..., vocabulary] in float32. It applies no norm."""
+
+
 class Model(Protocol):
     vocab_size: int
     context: int  # It can read this many positions.
@@ -48,6 +66,9 @@ class Model(Protocol):
     draws_shapes: bool  # If so, its runners draft a whole tree at once, for one sequence at a time.
     weight_bytes: int  # A pass reads this many bytes.
     memory_bytes: int  # The weights take this many bytes.
+
+    @property
+    def tables(self) -> Tables: ...
 
     def cache_bytes(self, capacity: int) -> int:
         """Returns the size of one sequence's cache when it holds `capacity` tokens."""

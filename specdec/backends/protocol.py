@@ -1,14 +1,18 @@
 """A back end is a folder here whose `backend.py` sets `BACKEND` to an instance of `Backend`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Protocol
+
+import torch
 
 from ..core.tree import Tree
 from ..events import Report
 from ..settings import LoadOptions
 from . import memory, processor
-from .model import Model, Weights
+from .model import MakeLinear, Model, Weights
 from .plan import ModelPlan
+from .tables import torch_linear
 
 
 class Backend(Protocol):
@@ -61,6 +65,13 @@ class Backend(Protocol):
 
     def load(self, weights: Weights, plan: ModelPlan, report: Report) -> Model:
         """Puts the weights on their device. It runs nothing, since ZeroGPU has no card yet."""
+
+    def linear_maker(self, device: str, dtype: torch.dtype, quantize: bool) -> MakeLinear:
+        """Returns what makes a head's linear maps, whose inputs and outputs have this dtype.
+
+        `quantize` allows it to round the weights to 8 bits, if it has kernels for those.
+        """
+        return functools.partial(torch_linear, torch.device(device), dtype)
 
     def precompile(self, model: Model, plan: ModelPlan) -> None:
         """Does the part of `warm_up` that needs no device."""

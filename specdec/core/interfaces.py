@@ -5,7 +5,7 @@ from places to values. A sequence that has finished is left out of it.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,6 +32,13 @@ class Drafter(Protocol):
     def observe(self, verdicts: Mapping[int, Verdict]) -> None:
         """Is told which nodes of the last proposal were kept."""
         return None
+
+
+class Features(NamedTuple):
+    """These are a target's hidden states at neighbouring positions of one sequence."""
+
+    start: int  # This is the position of the first.
+    states: Any  # [positions, taps * width], a tensor of the device and dtype of the model's tables
 
 
 class Runner(Protocol):
@@ -61,8 +68,25 @@ class Runner(Protocol):
         self.clear(place)
         return 0
 
+    def tap(self, taps: Sequence[int]) -> None:
+        """Keeps these hidden states of each token that is read for good from here on, for a head.
+
+        They are numbered as in transformers: 0 is the embedding, i has left layer i - 1, and only
+        the last has passed the final norm. Asking for other taps, or none, drops what was kept.
+        It is called between rounds, and before `prepare_verifier`.
+        """
+        if taps:
+            raise NotImplementedError(f"{type(self).__name__} hands over no hidden states.")
+
+    def features(self, place: int) -> Features:
+        """Hands over what has been kept of a sequence since the last call, and forgets it.
+
+        It ends where the committed text ends, and may be empty. `rewind` cuts it with the text.
+        """
+        raise NotImplementedError(f"{type(self).__name__} hands over no hidden states.")
+
     def fork(self) -> "Runner":
-        """Returns a runner on the same weights, with a copy of the cache."""
+        """Returns a runner on the same weights, with a copy of the cache, taps and features."""
 
     def grown(self, capacity: int) -> "Runner":
         """Returns a runner to use in place of this one, with its cache and room for so many tokens.
