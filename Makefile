@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
+MAKERS := .venv-makers
 # test-lowest cannot install the dev extra, whose Triton needs a newer torch.
 TEST_TOOLS := axe-playwright-python gguf hatchling hypothesis ipykernel markdown-it-py nbclient \
 	playwright pytest scipy spaces
 
-.PHONY: run test test-quick test-slow test-lowest test-gpu test-arm lint install
+.PHONY: run test test-quick test-slow test-lowest test-gpu test-arm test-heads lint install
 
 run:
 	$(PYTHON) start.py $(ARGS)
@@ -37,6 +38,15 @@ test-gpu:
 # This runs under qemu, on Debian. docs/kernels.md lists the parts that ARGS may name.
 test-arm: install
 	PATH="$(abspath $(BIN)):$$PATH" scripts/test-arm $(ARGS)
+
+# This compares draft heads with their makers' code, which needs Python 3.11. Those packages pin
+# other versions of torch and transformers, so they come alone, followed by what they import.
+test-heads: install
+	$(BIN)/uv pip install --python $(VENV) --target $(MAKERS) --no-deps \
+		dflash==0.1.0 specforge==0.2.0 speculators==0.9.0 hs-connectors==0.9.0
+	$(BIN)/uv pip install --python $(VENV) --target $(MAKERS) \
+		"datasets<=5.1.0" loguru openai pydantic-settings
+	$(BIN)/python -m pytest tests/heads $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
