@@ -102,6 +102,17 @@ class Seconds:
 
 
 @dataclass(frozen=True)
+class HeadRound:
+    """Describes a trained head's part in one round."""
+
+    block: bool  # If so, one pass gave all its drafts. Otherwise each pass went one token deeper.
+    read: Count  # It read the target's hidden states at so many positions.
+    passes: Count
+    # Each node has the head's own estimate that it is kept if its parent is, or None without one.
+    confidences: tuple[Share | None, ...]
+
+
+@dataclass(frozen=True)
 class Step:
     """Describes one round, which takes one pass of the target."""
 
@@ -116,6 +127,7 @@ class Step:
     decisions: tuple[Decision, ...] = ()  # With `inspect`, there is one for each new token.
     # A Result has one for each node, or None if it was never judged. No recording holds them.
     chances: tuple[Chance | None, ...] = ()
+    head: HeadRound | None = None  # It is None unless a head ran in this round.
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ def recording_of(race: Race) -> Recording:
 def step_event(lane: str, step: Step) -> Event:
     data = asdict(step)
     del data["seed"], data["chances"]
+    if step.head is None:
+        del data["head"]
     return {"type": "step", "lane": lane, "step": data}
 
 

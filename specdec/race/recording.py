@@ -14,7 +14,7 @@ import pydantic
 from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError, model_serializer
 
 from ..errors import SpecdecError
-from ..events import DROPPED, Amount, Count, Event, Stats, Step
+from ..events import DROPPED, Amount, Count, Event, HeadRound, Stats, Step
 from ..files.reading import read_text
 from ..files.strict_json import COMMENT, parse_json
 
@@ -22,6 +22,7 @@ FORMAT, VERSION = "specdec recording", 2
 # These sources of a node and these keys of a race need a version above 1. A file gets the lowest
 # version that holds it, so that earlier releases still open it where they can.
 SOURCE_VERSIONS, KEY_VERSIONS = {"custom": 2}, {"rival": 2, "passes": 2, "earlier": 2, "servers": 2}
+HEAD_VERSION = 2  # A model or a step with the key "head" needs this one.
 MAX_MEGABYTES = 64
 MAX_MESSAGES = 1000  # So many may come before a race's prompt.
 
@@ -57,6 +58,7 @@ def stored(kind: Any) -> Any:
     """Returns the type in which a file holds a type of events.py.
 
     Every field is required, except that a Step has no chances, and no seed: the race holds it once.
+    Its head is left out where there is none.
     """
     if get_origin(kind) in (list, tuple):
         return Several[stored(get_args(kind)[0])]  # type: ignore[misc]
@@ -65,13 +67,23 @@ def stored(kind: Any) -> Any:
     fields: dict[str, Any] = {
         field.name: (stored(field.type), Field(**_LENGTHS.get(field.name, {})))
         for field in dataclasses.fields(kind)
-        if field.name not in ("seed", "chances")
+        if field.name not in ("seed", "chances", "head")
     }
+    if kind is Step:
+        head: Any = stored(HeadRound) | None, None
+        return pydantic.create_model("_Step", __base__=Extensible, **fields, head=head)
     return pydantic.create_model(f"_{kind.__name__}", __base__=Part, **fields)
 
 
 _Step: Any = stored(Step)
 _Stats: Any = stored(Stats)
+
+
+class _Head(Part):
+    kind: str
+    taps: Several[Count] = Field(max_length=64)  # These index the target's hidden states.
+    layers: Count  # The target has so many.
+    block: Count  # One pass gives so many drafts. It is 0 for a head that drafts one by one.
 
 
 class _Model(Extensible):
@@ -88,6 +100,7 @@ class _Model(Extensible):
     cache_tokens: Count
     caches: Count
     renumbered: Count
+    head: _Head | None = None  # Only a draft that is a trained head has it.
     # Not every file has the last three, and no replay needs them.
     tokenizers: str = ""  # It says how a draft's tokenizer compares with the target's.
     fixed_order: bool = False
@@ -217,12 +230,14 @@ def read_data(path: Path) -> dict[str, Any]:
 
 
 def _version_of_keys(race: _Race) -> int:
-    return max(KEY_VERSIONS.get(key, 1) for key in race.model_fields_set)
+    heads = [HEAD_VERSION for model in getattr(race, "models", ()) if "head" in model.model_fields_set]
+    return max(heads + [KEY_VERSIONS.get(key, 1) for key in race.model_fields_set])
 
 
-def _version_for(step: Step) -> int:
+def _version_for(step: Any) -> int:
     nodes = getattr(step, "nodes", ())  # A server's chunk has none.
-    return max((SOURCE_VERSIONS.get(node.source, 1) for node in nodes), default=1)
+    least = HEAD_VERSION if "head" in step.model_fields_set else 1
+    return max([least, *(SOURCE_VERSIONS.get(node.source, 1) for node in nodes)])
 
 
 def _is_sound(step: Step) -> bool:
@@ -239,6 +254,7 @@ def _is_sound(step: Step) -> bool:
         and [nodes[index].token for index in path] == step.token_ids
         and [nodes[index].parent for index in path] == parents
         and [decision.after for decision in step.decisions] in ([], parents)
+        and (step.head is None or len(step.head.confidences) == len(nodes))
     )
 
 

@@ -13,8 +13,11 @@ export function raceOf({ race: about, lanes, outcome }) {
   return race;
 }
 
-const versionFor = ({ nodes = [] }, sourceVersions) => Math.max(1, ...nodes.map(({ source }) => sourceVersions[source] ?? 1));
-const versionOfKeys = (about, keyVersions) => Math.max(...Object.keys(about).map((key) => keyVersions[key] ?? 1));
+const HEAD_VERSION = 2; // A model or a step with the key "head" needs this one.
+const versionOfHead = (part) => (Object.hasOwn(part, "head") ? HEAD_VERSION : 1);
+const versionFor = (step, sourceVersions) => Math.max(versionOfHead(step), ...(step.nodes ?? []).map(({ source }) => sourceVersions[source] ?? 1));
+const versionOfKeys = (about, keyVersions) =>
+  Math.max(...(about.models ?? []).map(versionOfHead), ...Object.keys(about).map((key) => keyVersions[key] ?? 1));
 
 /** The file gets the lowest version that holds it, so that earlier releases open it where they can. */
 export function recordingOf(race, { schema, sourceVersions, keyVersions }) {
@@ -75,7 +78,7 @@ const TARGET_VERDICTS = ["corrected", "bonus", "plain"];
 const same = (some, others) => some.join() === others.join();
 
 /** Says whether a step's tokens are a path down its tree, with a decision for each or none. */
-function isSound({ nodes, token_ids: tokens, decisions }) {
+function isSound({ nodes, token_ids: tokens, decisions, head }) {
   const path = [...nodes.keys()].filter((index) => !isDropped(nodes[index]));
   const parents = [-1, ...path.slice(0, -1)];
   const after = (verdict) => nodes.filter((node) => node.verdict === verdict).map((node) => node.parent);
@@ -86,7 +89,8 @@ function isSound({ nodes, token_ids: tokens, decisions }) {
     nodes.slice(0, -1).every((node) => node.source !== "target") &&
     same(path.map((index) => nodes[index].token), tokens) &&
     same(path.map((index) => nodes[index].parent), parents) &&
-    (!decisions.length || same(decisions.map((decision) => decision.after), parents))
+    (!decisions.length || same(decisions.map((decision) => decision.after), parents)) &&
+    (!head || head.confidences.length === nodes.length)
   );
 }
 
