@@ -6,7 +6,7 @@ from .model import UNLIMITED, Weights, layer_windows
 from .plan import ModelPlan
 
 _MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
-_FIXED_ROPE = ("default", "linear", "llama3", "yarn")
+FIXED_ROPE = ("default", "linear", "llama3", "yarn")
 
 
 def other_family(weights: Weights) -> str | None:
@@ -24,7 +24,7 @@ def obstacle(weights: Weights, plan: ModelPlan, own: str | None = None) -> str |
         return reason
     if config.hidden_act != "silu":
         return f"our kernels have no {config.hidden_act} activation"
-    if (rope := config.rope_parameters["rope_type"]) not in _FIXED_ROPE:
+    if (rope := config.rope_parameters["rope_type"]) not in FIXED_ROPE:
         return f"our kernels have no {rope} RoPE"
     if weights.adapter:
         return "it has an adapter"

@@ -5,7 +5,9 @@ norm. A position's *features* are the H of a head's taps, joined in order. The *
 text's newest token, which the target has not read yet. All ids are the target's.
 """
 
-from collections.abc import Callable, Sequence
+import abc
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -19,34 +21,31 @@ TITLES: dict[Kind, str] = {
     "mtp": "MTP",
 }
 
-Linear = Callable[[Tensor], Tensor]  # float32 [rows, inputs] to float32 [rows, outputs]
-MakeLinear = Callable[[Tensor], Linear]  # It takes a weight as stored: [outputs, inputs].
-
-
-class Tables(Protocol):
-    """The target's embedding and output head, which a head uses instead of copies."""
-
-    def embed(self, ids: Sequence[int]) -> Tensor:
-        """Returns [rows, hidden]."""
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        """Returns [rows, vocabulary], without applying the final norm."""
-
 
 @dataclass(frozen=True, kw_only=True)
-class HeadSpec:
+class HeadSpec(abc.ABC):
     """What is known of a head from its config and its target's, before any weight is fetched."""
 
     name: str
     kind: Kind
     layout: str  # It names the makers whose conventions the files follow.
     taps: tuple[int, ...]  # indices of H
+    tap_width: int  # the target's hidden size
     block: int | None  # One pass drafts this many tokens. None drafts one by one, to any depth.
     has_confidence: bool
     context: int  # It can read this many positions.
     vocab_size: int  # the target's
     draft_vocab_size: int  # It can draft only this many of the target's tokens.
-    parameters: int  # It counts the weights that are loaded, so not the target's tables.
+    target_layers: int | None = None  # Some configs say how many layers their target has.
+    trained_for: str | None = None  # Some name their target, perhaps by its makers' local path.
+
+    @abc.abstractmethod
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Returns the shape of each of its own weights, so not of the tables that it borrows."""
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(math.prod, self.shapes().values()))
 
     @property
     def title(self) -> str:
