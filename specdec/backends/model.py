@@ -49,6 +49,13 @@ class Tables(Protocol):
     device: torch.device
     dtype: torch.dtype  # Hidden states have this dtype, whichever the weights have.
 
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def depth(self) -> int:
+        """Returns the number of layers, which is the index of the last hidden state."""
+
     def embed(self, ids: Tensor) -> Tensor:
         """Takes ids of any shape, on `device`, and returns [..., width]."""
 

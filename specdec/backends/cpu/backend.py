@@ -10,7 +10,7 @@ import torch
 from ...events import Report
 from ...settings import LoadOptions
 from .. import llama_family, processor
-from ..model import Model, Weights
+from ..model import MakeLinear, Model, Weights
 from ..plan import INT8, OURS, ModelPlan
 from ..protocol import Backend
 
@@ -64,6 +64,13 @@ class CpuBackend(Backend):
             if copy:
                 copy.write(network, partial(report, f"Keeping {weights.name} for the next start"))
         return runner.FusedModel(network, weights.config)
+
+    def linear_maker(self, device: str, dtype: torch.dtype, quantize: bool) -> MakeLinear:
+        if not importlib.util.find_spec("numba"):
+            return super().linear_maker(device, dtype, quantize)
+        from .tables import kernel_linear
+
+        return partial(kernel_linear, dtype, quantize)
 
     def warm_up(self, model: Model, plan: ModelPlan, report: Report) -> tuple[Model, ModelPlan]:
         from .kernels import progress

@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
-from ...core.interfaces import Runner
+from ...core.interfaces import Features, Runner
 from ...core.tree import Tree
 from ..model import context_length
 from ..slots import HIDDEN, Slots
+from ..taps import Taps
 from .kernels import attention, team
 from .kernels.forward import Layout, Network, forward
 from .kernels.isa import ISA, TILE_ROWS
+from .tables import PackedTables
 
 # Narrow vectors and fast memory can make NEON pay for rows well before its tile is full.
 _FIRST_DEAR_PASS = 2 if ISA.neon else TILE_ROWS - 2
@@ -27,6 +30,7 @@ class FusedModel:
     def __init__(self, network: Network, config: Any) -> None:
         self.network = network
         self.vocab_size: int = config.vocab_size
+        self.tables = PackedTables(network, self.vocab_size)
         self.context = context_length(config)
         read = (network.qkv, network.output, network.gate_up, network.down, network.head)
         self.weight_bytes = sum(matrices.nbytes for matrices in read)
@@ -52,11 +56,13 @@ class FusedRunner(Runner):
         self._capacity = capacity
         self._threads = team.size()
         self._slots = [Slots() for _ in range(places)]
+        self._taps = Taps()
         self._cache = model.allocate(places, capacity)
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
         for place, tokens in prompts.items():
             self._pass({place: Tree.chain(tokens)}, logits=False)
+            self._taps.commit(place, range(len(tokens)), self._slots[place].committed)
             self._slots[place].commit(len(tokens))
 
     def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
@@ -66,13 +72,22 @@ class FusedRunner(Runner):
         for place, path in paths.items():
             for source, slot in self._slots[place].moves(path):
                 attention.move(self._cache, place, source, slot)
+            self._taps.commit(place, path, self._slots[place].committed)
             self._slots[place].commit(len(path))
 
     def clear(self, place: int) -> None:
-        self._slots[place] = Slots()
+        self.rewind(place, 0)
 
     def rewind(self, place: int, length: int) -> int:
-        return self._slots[place].rewind(length)
+        kept = self._slots[place].rewind(length)
+        self._taps.rewind(place, kept)
+        return kept
+
+    def tap(self, taps: Sequence[int]) -> None:
+        self._taps.choose(taps, self._model.tables)
+
+    def features(self, place: int) -> Features:
+        return self._taps.take(place, self._slots[place].committed)
 
     def fork(self) -> "FusedRunner":
         return self._copy(self._capacity)
@@ -82,13 +97,13 @@ class FusedRunner(Runner):
 
     def _copy(self, capacity: int) -> "FusedRunner":
         other = FusedRunner(self._model, len(self._slots), capacity)
-        other._slots = copy.deepcopy(self._slots)
+        other._slots, other._taps = copy.deepcopy((self._slots, self._taps))
         attention.copy(self._cache, other._cache, max(slots.used for slots in self._slots))
         return other
 
     def _pass(self, trees: Mapping[int, Tree], logits: bool) -> dict[int, np.ndarray]:
         tokens: list[int] = []
-        spans, located = [], []
+        spans, located, nodes = [], [], {}
         for place, tree in trees.items():
             slots = self._slots[place]
             slots.require_room(len(tree), self._capacity)
@@ -96,6 +111,7 @@ class FusedRunner(Runner):
             spans.append((place, len(tokens), len(unread), slots.used))
             located.append(slots.locate(tree))
             tokens += unread
+            nodes[place] = range(slots.tentative, len(tree))
             slots.tentative = len(tree)
 
         distances = np.full((len(tokens), max(d.shape[1] for _, d in located)), HIDDEN, np.int32)
@@ -103,6 +119,8 @@ class FusedRunner(Runner):
             distances[first : first + count, : own.shape[1]] = own
         positions = np.concatenate([own for own, _ in located])
         layout = Layout(positions, np.array(spans, np.int64), distances)
-        model = self._model
-        out = forward(model.network, self._cache, np.array(tokens), layout, self._threads, logits)
+        model, ids, taps = self._model, np.array(tokens), self._taps.layers
+        out, states = forward(model.network, self._cache, ids, layout, self._threads, logits, taps)
+        if taps:
+            self._taps.read(nodes, torch.from_numpy(states))
         return {place: out[first : first + n, : model.vocab_size] for place, first, n, _ in spans}

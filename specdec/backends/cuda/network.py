@@ -1,5 +1,6 @@
 """Holds a Llama-family model in the form that the operations take, and runs a pass through it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -50,9 +51,26 @@ class CudaNetwork:
         return table.view(positions, 2, -1).to(self.embedding.device)
 
     def read(
-        self, ops: Operations, tokens: Tensor, layout: Rows, cache: Tensor, turns: Tensor
+        self,
+        ops: Operations,
+        tokens: Tensor,
+        layout: Rows,
+        cache: Tensor,
+        turns: Tensor,
+        taps: Sequence[int] = (),
+        tapped: Tensor | None = None,
     ) -> Tensor:
-        """Adds the tokens to the cache, and returns their last hidden states."""
+        """Adds the tokens to the cache, and returns their last hidden states.
+
+        The states at the taps are written to `tapped`, which is [tokens, taps * width].
+        """
+
+        def tap(index: int, states: Tensor) -> Tensor:
+            for column, wanted in enumerate(taps):
+                if wanted == index and tapped is not None:
+                    tapped.chunk(len(taps), 1)[column].copy_(states)
+            return states
+
         residual = self.embedding.index_select(0, tokens).float()
         update = torch.zeros_like(residual)[None]
         turns = turns.index_select(0, layout.table[:, POSITION])
@@ -60,15 +78,16 @@ class CudaNetwork:
         if not all(layer.rotates for layer in self.layers):
             by_rotates[False] = torch.zeros_like(turns)
             by_rotates[False][:, 0].fill_(1)  # A layer without RoPE turns by an angle of zero.
-        for layer, both in zip(self.layers, cache, strict=True):
+        for index, (layer, both) in enumerate(zip(self.layers, cache, strict=True)):
             own, turns = LayerKV(*both), by_rotates[layer.rotates]
             residual, x = ops.add_norm(residual, update, layer.attention_norm, self.epsilon)
+            tap(index, residual)
             qkv = ops.linear(x, layer.qkv)
             queries = ops.rope(qkv, layer.head_norms, self.epsilon, turns, layout, own)
             update = ops.linear(ops.attend(queries, layout, own, layer.window), layer.output)
             residual, x = ops.add_norm(residual, update, layer.mlp_norm, self.epsilon)
             update = ops.linear(ops.gated(x, layer.gate_up), layer.down)
-        return ops.add_norm(residual, update, self.final_norm, self.epsilon)[1]
+        return tap(len(cache), ops.add_norm(residual, update, self.final_norm, self.epsilon)[1])
 
     def logits(self, ops: Operations, hidden: Tensor) -> Tensor:
         return ops.linear(hidden, self.head, split=False)[0].float()

@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 
 from ...core.chances import Answer, Question
-from ...core.interfaces import Runner
+from ...core.interfaces import Features, Runner
 from ...core.sampling import Logits, Sampler
 from ...core.tree import Tree
 from ...core.verifiers import Verifier, Verify
 from ..reference.runner import ReferenceModel
 from ..slots import Slots
+from ..taps import Taps
 from .chances import answers
 from .drafting import DeviceDraft, GraphDrawer
 from .graphs import Eager
@@ -58,6 +59,7 @@ class CudaModel:
         self.ops = ops
         self.device = network.embedding.device
         self.vocab_size, self.context = reference.vocab_size, reference.context
+        self.tables = reference.tables
         self.memory_bytes = reference.memory_bytes
         untied = network.embedding.data_ptr() != network.head.weights[0].data_ptr()
         self.weight_bytes = self.memory_bytes - untied * network.embedding.nbytes
@@ -97,6 +99,8 @@ class CudaRunner(Runner):
         self._model = model
         self._capacity = capacity
         self._slots = [Slots() for _ in self.workspaces]
+        self._taps = Taps()
+        self.tap(())  # The workspaces may come from a runner that had some.
 
     def stopwatch(self) -> DeviceStopwatch:
         return DeviceStopwatch(self.device)
@@ -147,9 +151,14 @@ class CudaRunner(Runner):
             layout = Rows.straight(slots.committed, len(tokens))
             layout[:, TOKEN] = tokens
             table = torch.from_numpy(layout).to(self.device)
+            filled, taps = space.cache[..., : slots.committed + len(tokens), :], self._taps.layers
+            states = filled.new_empty(len(tokens), len(taps) * self._model.tables.width)
+            ids, rows = table[:, TOKEN], Rows(table)
+            space.network.read(fallbacks, ids, rows, filled, space.turns, taps, states)
+            if taps:
+                self._taps.read({place: range(len(tokens))}, states)
+                self._taps.commit(place, range(len(tokens)), slots.committed)
             slots.commit(len(tokens))
-            filled = space.cache[..., : slots.used, :]
-            space.network.read(fallbacks, table[:, TOKEN], Rows(table), filled, space.turns)
             space.wait()
 
     @torch.inference_mode()
@@ -164,6 +173,7 @@ class CudaRunner(Runner):
             cache = self.workspaces[place].cache
             for source, slot in self._slots[place].moves(path):
                 cache[..., slot, :] = cache[..., source, :]
+            self._taps.commit(place, path, self._slots[place].committed)
             self._slots[place].commit(len(path))
 
     def clear(self, place: int) -> None:
@@ -173,7 +183,16 @@ class CudaRunner(Runner):
     def rewind(self, place: int, length: int) -> int:
         kept = self._slots[place].rewind(length)
         self.workspaces[place].cache[..., kept:, :].zero_()  # A hidden slot must not hold a NaN.
+        self._taps.rewind(place, kept)
         return kept
+
+    def tap(self, taps: Sequence[int]) -> None:
+        self._taps.choose(taps, self._model.tables)
+        for space in [self.shared] if self.shared else self.workspaces:
+            space.tap(self._taps.layers)
+
+    def features(self, place: int) -> Features:
+        return self._taps.take(place, self._slots[place].committed)
 
     def fork(self) -> "CudaRunner":
         return self._copy(self._capacity)
@@ -187,7 +206,8 @@ class CudaRunner(Runner):
     @torch.inference_mode()
     def _copy(self, capacity: int) -> "CudaRunner":
         other = self._model.runner(len(self._slots), capacity)
-        other._slots = copy.deepcopy(self._slots)
+        other._slots, other._taps = copy.deepcopy((self._slots, self._taps))
+        other.tap(self._taps.layers)
         for ours, theirs in zip(self.workspaces, other.workspaces, strict=True):
             theirs.cache[..., : ours.slots, :].copy_(ours.cache)
             theirs.wait()
@@ -199,6 +219,9 @@ class CudaRunner(Runner):
         self._enter(place, tree, table)
         key = "pass", len(table)
         (logits,) = space.graphs.run(key, lambda: (space.logits(table[:, TOKEN], table),))
+        if space.taps:
+            states = space.tapped(len(table))[:nodes].clone()
+            self._taps.read({place: range(len(tree) - nodes, len(tree))}, states)
         return Pass(space, logits, nodes, table)
 
     def _shared_pass(self, space: SharedWorkspace, trees: Mapping[int, Tree]) -> dict[int, Pass]:
@@ -207,7 +230,11 @@ class CudaRunner(Runner):
         tables = whole.split(sizes)
         for (place, tree), table in zip(trees.items(), tables, strict=True):
             self._enter(place, tree, table)
-        read = zip(trees, tables, space.read(whole).split(sizes), strict=True)
+        all_logits, states = space.read(whole)
+        if states:
+            nodes = {p: range(len(tree) - len(parts[p]), len(tree)) for p, tree in trees.items()}
+            self._taps.read(nodes, torch.cat(states))
+        read = zip(trees, tables, all_logits.split(sizes), strict=True)
         return {place: Pass(space, logits, len(table), table) for place, table, logits in read}
 
     def _unread(self, place: int, tree: Tree) -> int:

@@ -36,12 +36,18 @@ class SharedWorkspace(Workspace):
         whole[:, SLOT] += self.slots * np.repeat(list(tables), list(map(len, tables.values())))
         return torch.from_numpy(whole).pin_memory().to(self.cache.device, non_blocking=True)
 
-    def read(self, table: Tensor) -> Tensor:
-        """Returns the table's logits. Parents come first, so a long table may be cut anywhere."""
-        if len(table) <= self._widest:
-            return self._pass(table, bucket(len(table)))
-        pieces = table.split(self._widest)
-        return torch.cat([self._pass(piece, bucket(len(piece))).clone() for piece in pieces])
+    def read(self, table: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Returns the table's logits, and the tapped states of each pass that it took.
+
+        Parents come first, so a long table may be cut anywhere.
+        """
+        pieces, logits, states = table.split(self._widest), [], []
+        for piece in pieces:
+            own = self._pass(piece, size := bucket(len(piece)))
+            logits.append(own.clone() if len(pieces) > 1 else own)
+            if self.taps:
+                states.append(self.tapped(size)[: len(piece)].clone())
+        return torch.cat(logits) if len(pieces) > 1 else logits[0], states
 
     @torch.inference_mode()
     def capture_passes(self, tokens: int) -> None:

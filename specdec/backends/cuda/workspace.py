@@ -29,13 +29,27 @@ class Workspace:
         self.texts = self.cache.shape[3] // slots
         self.spare_slot = slots - 1  # for the rows that pad a pass to its bucket
         self.captured: set[Hashable] = set()  # the keys of the work that has been warmed up
+        self.taps: tuple[int, ...] = ()
+        self._by_taps = {self.taps: (graphs, self.captured)}
         self._ops = ops
         self._buffers: dict[Hashable, Tensor] = {}
+
+    def tap(self, taps: tuple[int, ...]) -> None:
+        """Other taps need other passes, and so does each graph that reads a pass's logits."""
+        if taps not in self._by_taps:
+            self._by_taps[taps] = type(self.graphs)(self.cache.device), set()
+        self.taps, (self.graphs, self.captured) = taps, self._by_taps[taps]
+
+    def tapped(self, rows: int) -> Tensor:
+        """Returns the buffer in which a pass of this size leaves its hidden states."""
+        width = len(self.taps) * self.network.embedding.shape[1]
+        return self.buffer("tapped", (rows, width), self.cache.dtype)
 
     def logits(self, tokens: Tensor, table: Tensor) -> Tensor:
         """Runs one pass, in a way that a graph can capture."""
         layout = Rows(table, self.texts)
-        hidden = self.network.read(self._ops, tokens, layout, self.cache, self.turns)
+        wanted = (self.taps, self.tapped(len(table))) if self.taps else ()
+        hidden = self.network.read(self._ops, tokens, layout, self.cache, self.turns, *wanted)
         return self.network.logits(self._ops, hidden)
 
     def buffer(self, name: str, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:

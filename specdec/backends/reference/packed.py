@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from ...core.interfaces import Runner
+from ...core.interfaces import Features, Runner
 from ...core.tree import Tree
+from ..model import Tables
 from ..slots import HIDDEN, Slots
+from ..taps import Taps
 
 # A pass attends over the slots of all its sequences, so its cost grows with their number squared.
 # Past this many slots for each unit of the model's width, a further pass is cheaper on a CPU.
@@ -26,10 +28,18 @@ class _Network(Protocol):
     device: torch.device
     last_logits_only: dict[str, int]
 
+    @property
+    def tables(self) -> Tables: ...
+
     def read(self, cache: Any, tokens: Sequence[int], start: int, **extra: Any) -> np.ndarray: ...
 
     def read_nodes(
-        self, cache: Any, tokens: Sequence[int], positions: np.ndarray, distances: np.ndarray
+        self,
+        cache: Any,
+        tokens: Sequence[int],
+        positions: np.ndarray,
+        distances: np.ndarray,
+        **extra: Any,
     ) -> np.ndarray: ...
 
 
@@ -83,12 +93,15 @@ class PackedRunner(Runner):
         self._model = model
         self._pool = _Pool(model.device)
         self._places = [_PooledSlots() for _ in range(places)]
+        self._taps = Taps()
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
         for place, tokens in prompts.items():
             own = self._places[place]
             self._pool.aim(self._allot(own, len(tokens)), own.pooled)
-            self._model.read(self._pool, tokens, own.used, **self._model.last_logits_only)
+            wanted = {"receiver": self._taps.receiver({place: range(len(tokens))})}
+            self._model.read(self._pool, tokens, own.used, **wanted, **self._model.last_logits_only)
+            self._taps.commit(place, range(len(tokens)), own.committed)
             own.commit(len(tokens))
 
     def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
@@ -106,6 +119,9 @@ class PackedRunner(Runner):
 
     def _pass(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
         parts = [(self._places[place], tree) for place, tree in trees.items()]
+        receiver = self._taps.receiver(
+            {p: range(self._places[p].tentative, len(tree)) for p, tree in trees.items()}
+        )
         written = [self._allot(own, len(tree) - own.tentative) for own, tree in parts]
         shown = np.sort(np.concatenate([own.pooled for own, _ in parts]))
         if 2 * len(shown) > shown[-1]:  # Masking the slots in between costs less than a copy.
@@ -122,7 +138,11 @@ class PackedRunner(Runner):
             own.tentative = len(tree)
         self._pool.aim(np.concatenate(written), shown)
         logits = self._model.read_nodes(
-            self._pool, tokens, np.concatenate(positions), np.concatenate(distances)
+            self._pool,
+            tokens,
+            np.concatenate(positions),
+            np.concatenate(distances),
+            receiver=receiver,
         )
         ends = np.cumsum([len(slots) for slots in written])
         return dict(zip(trees, np.split(logits, ends[:-1]), strict=True))
@@ -132,10 +152,18 @@ class PackedRunner(Runner):
             own = self._places[place]
             text, tree = np.split(own.pooled, [own.committed])
             own.pooled = np.concatenate([text, tree[list(path)]])
+            self._taps.commit(place, path, own.committed)
             own.commit(len(path))
 
     def clear(self, place: int) -> None:
         self._places[place] = _PooledSlots()
+        self._taps.rewind(place, 0)
+
+    def tap(self, taps: Sequence[int]) -> None:
+        self._taps.choose(taps, self._model.tables)
+
+    def features(self, place: int) -> Features:
+        return self._taps.take(place, self._places[place].committed)
 
     @torch.inference_mode()
     def fork(self) -> "PackedRunner":

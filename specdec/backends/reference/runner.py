@@ -11,14 +11,16 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
-from ...core.interfaces import Runner
+from ...core.interfaces import Features, Runner
 from ...core.tree import Tree
 from ...errors import SpecdecError
 from ..model import context_length, layer_windows
 from ..slots import Slots
+from ..taps import Receiver, Taps
 from .causal_mask import causal_mask_on
 from .packed import PackedRunner
 from .probe import NO_ROLLBACK, probe
+from .tables import ModuleTables
 
 # These models are tested to give the right logits under a tree's mask and positions.
 WINDOWED = (
@@ -106,6 +108,7 @@ class ReferenceModel:
             # Narrow weights go to the kernel by themselves, and diverting slows every operation.
             if getattr(torch, linear_dtype) is module.dtype:
                 self._diverted = products.Diverted
+        self.tables = ModuleTables(module, self.device, self._diverted)
 
     def cache_bytes(self, capacity: int) -> int:
         return capacity * self._bytes_a_token if capacity else 0  # A capacity of 0 runs no pass.
@@ -134,7 +137,12 @@ class ReferenceModel:
             return self._forward(cache, tokens, **extra)
 
     def read_nodes(
-        self, cache: Any, tokens: Sequence[int], positions: np.ndarray, distances: np.ndarray
+        self,
+        cache: Any,
+        tokens: Sequence[int],
+        positions: np.ndarray,
+        distances: np.ndarray,
+        **extra: Any,
     ) -> np.ndarray:
         """Returns the logits of nodes that lie as `Slots.locate` says."""
         if not self.takes_trees:
@@ -152,7 +160,9 @@ class ReferenceModel:
             by_kind = dict(zip(self.config.layer_types, windows, strict=True))
             masks = {kind: mask(window) for kind, window in by_kind.items()}
         position_ids = torch.from_numpy(positions).to(self.device, torch.long)[None]
-        return self._forward(cache, tokens, attention_mask=masks, position_ids=position_ids)
+        return self._forward(
+            cache, tokens, attention_mask=masks, position_ids=position_ids, **extra
+        )
 
     def _separate(self, places: int) -> "ReferenceRunner":
         # Given no config, a cache keeps every position, even behind a sliding window, so it can
@@ -160,11 +170,17 @@ class ReferenceModel:
         return ReferenceRunner(self, [(DynamicCache(), Slots()) for _ in range(places)])
 
     @torch.inference_mode()
-    def _forward(self, cache: Any, tokens: Sequence[int], **extra: Any) -> np.ndarray:
+    def _forward(
+        self, cache: Any, tokens: Sequence[int], receiver: Receiver | None = None, **extra: Any
+    ) -> np.ndarray:
         ids = torch.tensor([tokens], device=self.device)
         extra[self.cache_argument] = cache
+        if receiver:
+            extra["output_hidden_states"] = True
         with self._diverted():
             output = self.module(input_ids=ids, use_cache=True, return_dict=True, **extra)
+        if receiver:
+            receiver(output.hidden_states)
         logits = output.logits[0].float().cpu().numpy()  # This waits for the device to finish.
         if (unscored := self.vocab_size - logits.shape[1]) > 0:  # Some ids are only ever read.
             return np.pad(logits, ((0, 0), (0, unscored)), constant_values=-np.inf)
@@ -177,11 +193,14 @@ class ReferenceRunner(Runner):
     def __init__(self, model: ReferenceModel, places: list[tuple[Any, Slots]]) -> None:
         self._model = model
         self._places = places
+        self._taps = Taps()
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
         for place, tokens in prompts.items():
             cache, slots = self._places[place]
-            self._model.read(cache, tokens, slots.used, **self._model.last_logits_only)
+            wanted = {"receiver": self._taps.receiver({place: range(len(tokens))})}
+            self._model.read(cache, tokens, slots.used, **wanted, **self._model.last_logits_only)
+            self._taps.commit(place, range(len(tokens)), slots.committed)
             slots.commit(len(tokens))
 
     def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
@@ -189,10 +208,11 @@ class ReferenceRunner(Runner):
         for place, tree in trees.items():
             cache, slots = self._places[place]
             tokens = tree.tokens[slots.tentative :]
+            wanted = {"receiver": self._taps.receiver({place: range(slots.tentative, len(tree))})}
             if tree.is_chain:
-                logits[place] = self._model.read(cache, tokens, slots.used)
+                logits[place] = self._model.read(cache, tokens, slots.used, **wanted)
             else:
-                logits[place] = self._model.read_nodes(cache, tokens, *slots.locate(tree))
+                logits[place] = self._model.read_nodes(cache, tokens, *slots.locate(tree), **wanted)
             slots.tentative = len(tree)
             if {part.get_seq_length() for part in (cache, *_filled(cache))} != {slots.used}:
                 raise SpecdecError(f"{self._model.name} {NO_ROLLBACK}")
@@ -208,18 +228,27 @@ class ReferenceRunner(Runner):
                 for part in (layer.keys, layer.values) if moves else ():
                     part[..., targets, :] = part[..., sources, :]
                 layer.keys, layer.values = layer.keys[..., keep, :], layer.values[..., keep, :]
+            self._taps.commit(place, path, slots.committed)
             slots.commit(len(path))
 
     def clear(self, place: int) -> None:
         self._places[place] = DynamicCache(), Slots()
+        self._taps.rewind(place, 0)
 
     def rewind(self, place: int, length: int) -> int:
         if kept := self._places[place][1].rewind(length):
             self.commit({place: []})  # This cuts every layer there.
+            self._taps.rewind(place, kept)
         else:
             self.clear(place)
         return kept
 
+    def tap(self, taps: Sequence[int]) -> None:
+        self._taps.choose(taps, self._model.tables)
+
+    def features(self, place: int) -> Features:
+        return self._taps.take(place, self._places[place][1].committed)
+
     @torch.inference_mode()
     def fork(self) -> "ReferenceRunner":
-        return ReferenceRunner(self._model, copy.deepcopy(self._places))
+        return copy.deepcopy(self, {id(self._model): self._model})

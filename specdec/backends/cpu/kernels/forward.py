@@ -58,12 +58,24 @@ class _Activations(NamedTuple):
     staged: np.ndarray
     room: np.ndarray
     places: np.ndarray
+    taps: np.ndarray
+    tapped: np.ndarray  # [tokens, taps, hidden]
+    finishes: bool  # Otherwise the pass ends with the last layer's keys and values.
 
 
 def forward(
-    net: Network, cache: Cache, tokens: np.ndarray, layout: Layout, threads: int, logits: bool
-) -> np.ndarray:
-    """Adds the tokens to the cache. Returns [tokens, padded vocabulary] logits, if asked to."""
+    net: Network,
+    cache: Cache,
+    tokens: np.ndarray,
+    layout: Layout,
+    threads: int,
+    logits: bool,
+    taps: tuple[int, ...] = (),
+) -> tuple[np.ndarray, np.ndarray]:
+    """Adds the tokens to the cache.
+
+    Returns [tokens, padded vocabulary] logits, if asked to, and the hidden states at the taps.
+    """
     count, hidden = len(tokens), len(net.final_norm)
     attended = net.heads * 2 * len(net.frequencies)
     angles = (layout.positions[:, None].astype(np.float32) * net.frequencies).astype(np.float64)
@@ -85,19 +97,23 @@ def forward(
         staged=staging(count, max(hidden, attended, net.intermediate)),
         room=attention.scratch(cache, threads, layout.distances.shape[1]),
         places=np.empty((threads, TILE_ROWS, 2), np.int64),
+        taps=np.array(taps, np.int64),
+        tapped=np.empty((count, len(taps), hidden), np.float32),
+        finishes=logits or len(net.windows) in taps,
     )
     team.run(run_layers, threads, net, cache, layout, state)
-    return state.logits
+    return state.logits, state.tapped.reshape(count, len(taps) * hidden)
 
 
 @entry_point
 def run_layers(worker: Worker, net: Network, cache: Cache, layout: Layout, a: _Activations) -> None:
     for layer in range(len(net.windows)):
         _add_and_norm(worker, a, net.attention_norm[layer], net.epsilon)
+        _tap(worker, a, layer, a.residual)
         linear(worker, net.qkv, layer, a.normed, a.staged, a.qkv)
         for span in range(len(layout.spans)):
             _rotate_and_remember(worker, net, layer, cache, layout.spans[span], a)
-        if layer + 1 == len(net.windows) and not len(a.logits):
+        if layer + 1 == len(net.windows) and not a.finishes:
             break  # A prompt needs only its keys and values.
         for span in range(len(layout.spans)):
             _attend(worker, net, layer, cache, layout.spans[span], layout.distances, a)
@@ -109,8 +125,10 @@ def run_layers(worker: Worker, net: Network, cache: Cache, layout: Layout, a: _A
             both = a.gate_up[task(worker)]
             gated_silu(both, both[net.intermediate :], a.gated[task(worker)])
         linear(worker, net.down, layer, a.gated, a.staged, a.update)
-    if len(a.logits):
+    if a.finishes:
         _add_and_norm(worker, a, net.final_norm, net.epsilon)
+        _tap(worker, a, len(net.windows), a.normed)
+    if len(a.logits):
         linear(worker, net.head, len(net.head.panels) - 1, a.normed, a.staged, a.logits)
     await_earlier_stages(worker)
 
@@ -122,6 +140,15 @@ def _add_and_norm(worker: Worker, a: _Activations, weight: np.ndarray, epsilon: 
         for i in range(len(residual)):
             residual[i] += update[i]
         rms_norm(residual, weight, epsilon, a.normed[task(worker)])
+
+
+@kernel
+def _tap(worker: Worker, a: _Activations, index: int, states: np.ndarray) -> None:
+    for tap in range(len(a.taps)):
+        while a.taps[tap] == index and take_task(worker, len(states)):
+            row, out = states[task(worker)], a.tapped[task(worker), tap]
+            for i in range(len(row)):
+                out[i] = row[i]
 
 
 @kernel
