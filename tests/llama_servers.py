@@ -15,7 +15,7 @@ import pytest
 KEY = "sk-tiny-llama-0123456789"
 _TEXT = "the a sky is blue red why sun light air we see it by day night and of to so"
 WORDS = _TEXT.split()
-WIDTH, HEADS, CONTEXT, SLOTS = 64, 2, 1024, 2
+WIDTH, HEADS, CONTEXT, SLOTS = 64, 2, 2048, 2
 # The template shows each value that reaches it, as a word that the model knows.
 TEMPLATE = (
     "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"

@@ -20,7 +20,8 @@ from .server import BASELINE_KEY, KEY, Server
 
 Result = TypeVar("Result")
 
-_PROMPTLY = 10.0  # A list of models, and the counts after a text, may take this many seconds.
+_LISTING_SECONDS = 10.0
+_COUNTS_SECONDS = 10.0  # The counts that follow a finished text are awaited this long.
 _MOST_BYTES, _BYTES_A_TOKEN = 2**20, 2**13
 _NOT_THIS_PROTOCOL = "does not answer as an OpenAI-compatible server does. Check its address."
 
@@ -39,12 +40,13 @@ class Client:
             async with self._open("models") as reply:
                 return await _body(reply)
 
-        server, patience = self.server, min(_PROMPTLY, self.server.patience)
-        deadline = time.perf_counter() + patience
+        server, deadline = self.server, time.perf_counter() + _LISTING_SECONDS
         try:
             models = Models.model_validate_json(await _until(lambda: deadline, listing())).data
         except asyncio.TimeoutError:
-            raise server.refusal(f"did not list its models within {patience:g} s.") from None
+            raise server.refusal(
+                f"did not list its models within {_LISTING_SECONDS:g} s."
+            ) from None
         except ValidationError:
             raise server.refusal(_NOT_THIS_PROTOCOL) from None
         for model in models:
@@ -67,7 +69,7 @@ class Client:
 
         def deadline() -> float:
             """Only a chunk moves it, so that a server cannot hold on by sending pings."""
-            patience = min(_PROMPTLY, server.patience) if answer.ending else server.patience
+            patience = _COUNTS_SECONDS if answer.ending else server.patience
             return answer.begun + (answer.chunks[-1].clock if answer.chunks else 0) + patience
 
         async def read() -> None:

@@ -104,14 +104,14 @@ def test_a_wrong_key_and_a_long_prompt_are_refused(urls, monkeypatch):
 
 
 def test_closing_a_race_frees_the_servers_slot(urls):
-    events = race(ServerPair.parse(urls), PROMPT, Settings(max_new_tokens=900), {}, quiet)
+    events = race(ServerPair.parse(urls), PROMPT, Settings(max_new_tokens=2000), {}, quiet)
     assert [next(events)["type"] for _ in "12"] == ["start", "step"]
     events.close()
     while any(slot["is_processing"] for slot in asked(urls[0], "/slots")):
         pass
     last = max(asked(urls[0], "/slots"), key=lambda slot: slot.get("id_task", -1))
-    assert last["params"]["n_predict"] == 900
-    assert last["next_token"][0]["n_decoded"] < 900
+    assert last["params"]["n_predict"] == 2000
+    assert last["next_token"][0]["n_decoded"] < 2000
 
 
 def test_the_benchmark_runs_every_load_without_torch(urls, tmp_path):

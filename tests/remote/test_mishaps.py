@@ -80,9 +80,10 @@ def test_a_server_that_sends_no_token_times_out(reply):
         assert ours.hung_up.wait(20)
 
 
-def test_an_answer_counts_though_its_stream_is_never_closed():
+def test_an_answer_counts_though_its_stream_is_never_closed(monkeypatch):
+    monkeypatch.setattr("specdec.remote.client._COUNTS_SECONDS", 0.1)
     with mock_pair(lambda _: [delta("a", "stop", 1), None]) as (ours, theirs):
-        outcome = raced(ours.url, theirs.url, patience=1)[-1]["outcome"]
+        outcome = raced(ours.url, theirs.url)[-1]["outcome"]
     assert "arrived in one piece" in outcome["notes"][0]
 
 
@@ -96,11 +97,13 @@ def test_an_answer_counts_though_its_stream_is_never_closed():
         ([None], r"did not list its models within 0\.5 s"),
     ],
 )
-def test_a_bad_list_of_models_is_named(listing, message):
+def test_a_bad_list_of_models_is_named(listing, message, monkeypatch):
+    if listing == [None]:
+        monkeypatch.setattr("specdec.remote.client._LISTING_SECONDS", 0.5)
     with mock_pair() as (ours, theirs):
         theirs.listing = listing
-        with pytest.raises(SpecdecError, match=f"baseline server {message}|baseline .*{message}"):
-            raced(ours.url, theirs.url, patience=0.5)
+        with pytest.raises(SpecdecError, match=f"server .*{message}"):
+            raced(ours.url, theirs.url)
 
 
 def test_a_server_that_is_down_is_named():

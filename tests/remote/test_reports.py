@@ -68,8 +68,14 @@ def test_a_list_of_rounds_never_names_the_wrong_writer(passes, merged, cut):
     assert merged or all(chunk.writer for chunk in explained)
 
 
+def later_speed(chunks):
+    """On a busy machine, the first arrival may hold several chunks."""
+    first, *_, last = {chunk["clock"]: chunk for chunk in chunks}.values()
+    return (last["tokens"] - first["tokens"]) / (last["clock"] - first["clock"])
+
+
 def test_vllm_gives_rounds_but_not_where_their_last_token_begins():
-    with mock_pair() as (ours, theirs):
+    with mock_pair(pause=0.05) as (ours, theirs):
         events = raced(ours.url, theirs.url)
     chunks, outcome = chunks_of(events), events[-1]["outcome"]
     assert [chunk["text"] for chunk in chunks] == list(map("".join, PASSES))
@@ -78,9 +84,8 @@ def test_vllm_gives_rounds_but_not_where_their_last_token_begins():
     assert events[0]["servers"] == [{"software": "vLLM", "model": "big"}] * 2
     assert (outcome["same_text"], outcome["warnings"], outcome["notes"]) == (True, [], [])
     ours, theirs = (chunks_of(events, lane) for lane in ("speculative", "baseline"))
-    later = [lane[-1]["clock"] - lane[0]["clock"] for lane in (ours, theirs)]
-    assert outcome["speculative"]["tokens_per_second"] == pytest.approx(9 / later[0])
-    assert outcome["speedup"] == pytest.approx(later[1] / later[0])
+    assert outcome["speculative"]["tokens_per_second"] == pytest.approx(later_speed(ours))
+    assert outcome["speedup"] == pytest.approx(later_speed(ours) / later_speed(theirs))
     assert outcome["speedup_with_prefill"] == pytest.approx(theirs[-1]["clock"] / ours[-1]["clock"])
 
 

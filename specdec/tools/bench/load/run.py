@@ -1,6 +1,7 @@
 """Runs both servers at each load, and returns the result as JSON data."""
 
 import contextlib
+import functools
 import itertools
 import math
 import secrets
@@ -58,9 +59,10 @@ def benchmark(
     """If the run is cut short, the result covers the finished loads."""
     started, cut_short = provenance.now(), None
     bench = _Bench(pair, tasks, seeded(settings))
+    progress = gathered(functools.partial(bench.run, loads), lambda: None)
     try:
-        with contextlib.closing(gathered(lambda send: bench.run(loads, send), lambda: None)) as run:
-            for activity, done in run:
+        with contextlib.closing(progress):
+            for activity, done in progress:
                 report(activity, done)
     except (KeyboardInterrupt, SpecdecError) as error:
         if not bench.loads:
