@@ -21,7 +21,6 @@ from ...race.live import LiveRace
 from ...race.summary import models
 from ...race.sweep import sweep
 from ...tools import advisor
-from ...tools.prompt_files import Task, read_prompts
 from ..access import on_a_space
 from .allowance import Visitor
 from .pair_choices import offer
@@ -78,6 +77,8 @@ class LocalEngine:
     def advise(self, asked: AdviceRequest, report: Report) -> Events:
         self._forget()
         pair, notes = asked.pair, []
+        yield from map(_warning, asked.remarks)
+        yield from map(_warning, advisor.screen(pair, asked.drafts, asked.catalogue, report))
         try:
             self._load(pair, report)
         except SpecdecError as error:
@@ -86,12 +87,12 @@ class LocalEngine:
             # The candidates need only the target. If that is at fault, the next load says so.
             pair = pair.changed({"draft": None})
             notes = [f"The draft model in the controls was left out. {error}"]
+            yield _warning(notes[0])
         loaded = self._load(pair, report)
-        tasks = [Task("your prompts", text) for text in asked.prompts] or read_prompts()
-        arguments = pair, asked.drafts, tasks, asked.settings, report, loaded
+        arguments = pair, asked.drafts, asked.tasks, asked.settings, report, loaded
         advice = advisor.advise(*arguments, catalogue=asked.catalogue)
         advice["notes"] += notes
-        advice["best"]["pair_failed"] = pair != asked.pair
+        advice["best"] |= {"pair_failed": pair != asked.pair, "prompt": advice["typical_prompt"]}
         yield {"type": "advice", "advice": advice}
 
     def _forget(self) -> None:
@@ -138,6 +139,10 @@ def run(
     with contextlib.closing(events):
         yield next(events) | said  # The first is the start event.
         yield from events
+
+
+def _warning(message: str) -> Event:
+    return {"type": "warning", "message": message}
 
 
 def ready(loaded: LoadedPair) -> Event:

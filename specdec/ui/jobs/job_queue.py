@@ -117,7 +117,8 @@ class JobQueue:
 
         def work(pair: Pair, report: Report) -> Events:
             for event in self._engine.advise(asking(pair), report):
-                yield event | {"values": applying(event["advice"]["best"])}
+                is_answer = event["type"] == "advice"
+                yield event | {"values": applying(event["advice"]["best"])} if is_answer else event
 
         self.leave(visitor)
         return self._queue(visitor, pair, work)

@@ -10,6 +10,7 @@ from ...events import Event, Events, Report
 from ...loading.pairs import Catalogue, Pair
 from ...methods import BASELINE, Method
 from ...settings import Settings
+from ...tools.prompt_files import Task
 from .allowance import Visitor
 from .limits import Limits
 
@@ -53,8 +54,9 @@ class AdviceRequest:
     pair: Pair
     settings: Settings
     drafts: tuple[str, ...]
-    prompts: tuple[str, ...]
+    tasks: tuple[Task, ...]
     catalogue: Catalogue  # If no draft is named, the advisor suggests some from it.
+    remarks: tuple[str, ...] = ()  # They say what was left out of a file of prompts.
 
 
 class Engine(Protocol):

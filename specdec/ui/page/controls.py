@@ -186,6 +186,7 @@ class Controls:
         automatic = best["gamma"] == "auto"
         values["method"] = "lookup" if best["draft"] == "lookup" else best["method"]
         values |= {"gamma": None if automatic else best["gamma"], "auto_gamma": automatic}
+        values["prompt"] = best.get("prompt")
         return [values.get(name) for name in self._fields]
 
     def _add_prompt(self) -> None:

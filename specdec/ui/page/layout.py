@@ -14,11 +14,10 @@ from .. import assets
 from ..jobs.allowance import Visitor
 from ..jobs.job import Job
 from ..jobs.job_queue import JobQueue, Update
-from ..jobs.requests import AdviceRequest
 from ..standalone import file_format
+from .advice_form import AdviceForm
 from .controls import Controls
 from .follow_up import FollowUpForm
-from .forms import AdviceForm
 from .pair_control import FirstPair, show_choice
 from .scenes import Scene
 
@@ -57,12 +56,13 @@ def build(
         said = tuple(each.model_dump() for each in form.earlier)
         return jobs.race(visitor, pair, form.message, asked, rival=rival, earlier=said)
 
-    def start_advice(visitor: Visitor, drafts: Any, prompts: Any, *values: Any) -> Job:
+    def start_advice(visitor: Visitor, *sent: Any) -> Job:
+        form = AdviceForm.parse(dict(zip(AdviceForm.model_fields, sent, strict=False)))
+        values = sent[len(question) :]
         pair, _, asked = controls.read(values)
         applying = functools.partial(controls.applying, values)
-        form = AdviceForm.parse({"drafts": drafts, "prompts": prompts})
-        rest = asked, form.drafts, form.prompts, catalogue
-        return jobs.advise(visitor, pair, lambda pair: AdviceRequest(pair, *rest), applying)
+        asking = functools.partial(form.request, settings=asked, catalogue=catalogue)
+        return jobs.advise(visitor, pair, asking, applying)
 
     def runner(start: Callable[..., Job]) -> Callable[..., AsyncIterator[Update]]:
         async def run(request: gr.Request, *values: Any) -> AsyncIterator[Update]:
@@ -109,7 +109,7 @@ def build(
         with gr.Row(elem_id="backstage"):
             names = "sample", "ask-sweep", "advise", "scene", "leave"
             sample, sweep, advise, scene, give_way = (gr.Button(elem_id=name) for name in names)
-            question = [gr.Textbox(elem_id=name) for name in ("asked-drafts", "asked-prompts")]
+            question = [gr.Textbox(elem_id=f"asked-{name}") for name in AdviceForm.model_fields]
             follow = gr.Button(elem_id="ask-follow-up")
             turn = [gr.Textbox(elem_id=name) for name in ("asked-earlier", "asked-message")]
             samples, points, advice = map(_relay, ("test", "sweep", "advice"))

@@ -41,6 +41,8 @@ BAD_LOCALLY = {
 BAD_QUESTIONS = {
     "asked-drafts": ("drafts", [7, math.nan, BROKEN, LONG, "\n".join("abcdefghijklmnopq")]),
     "asked-prompts": ("prompt", [True, BROKEN]),
+    "asked-file_name": ("file_name", [7, LONG]),
+    "asked-file": ("file", [math.nan]),
 }
 
 

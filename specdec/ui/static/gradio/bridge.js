@@ -155,7 +155,7 @@ window.specdecBridge = {
     turns.drawRun();
   },
   // Gradio may add the value of the event's output, which the server does not take.
-  withQuestion: (_drafts, _prompts, ...values) => [...stage.advisor.question, ...values.slice(0, names.length)],
+  withQuestion: (_drafts, _prompts, _fileName, _file, ...values) => [...stage.advisor.question, ...values.slice(0, names.length)],
   withFollowUp: (_earlier, _message, ...values) => [...following, ...values.slice(0, names.length)],
   setControls: () => names.map((_, index) => coming.values[index] ?? UNCHANGED),
   controlsAreSet(...values) {

@@ -4,18 +4,22 @@ import { Chart } from "../chart.js";
 import { make, setText } from "../dom.js";
 import { progress } from "../race/banner.js";
 import { byGamma, keys, rankingRows, taskRows, verdict } from "./advice.js";
+import { Question } from "./advisor-question.js";
 
 const IDLE = "Press Advise. It takes the chosen pair's target, and the sampling settings and length of the race.";
-const APPLIED = "The controls are set. Press Run to race with them.";
+const APPLIED = "The controls are set, with a typical prompt of those measured. Press Run to race with them.";
+const APPLIED_ALONE = "The controls are set, but not the prompt: those measured were conversations. Press Run to race.";
 
 export class Advisor {
   #answer = null; // It holds the `advice`, and the `values` that the controls take from it.
   #message = make("div", "message", IDLE);
   #shown = null;
   #isApplied = false;
+  #question;
 
   constructor(root, plotly, isOffered) {
     this.root = root;
+    this.#question = new Question(root);
     this.chart = new Chart(root.querySelector("#advice-plot"), plotly, byGamma);
     for (const part of root.querySelectorAll(".question, .findings")) part.hidden = !isOffered;
     root.querySelector(".elsewhere").hidden = isOffered;
@@ -26,20 +30,22 @@ export class Advisor {
     this.draw();
   }
 
-  /** Gives the drafts and the prompts, as they were typed. */
+  /** Gives the drafts and the prompts as they were typed, and the file's name and content. */
   get question() {
-    return [...this.root.querySelectorAll("textarea")].map((field) => field.value);
+    return this.#question.values;
   }
 
   begin() {
     [this.#answer, this.#message, this.root.dataset.state] = [null, make("div", "message", "Starting…"), "running"];
     this.#isApplied = false;
+    this.root.querySelector(".warnings").replaceChildren();
     this.draw();
   }
 
   add(event) {
     if (this.root.dataset.state !== "running") return;
     if (event.type === "advice") [this.#answer, this.root.dataset.state] = [event, "done"];
+    else if (event.type === "warning") this.root.querySelector(".warnings").append(make("p", "", event.message));
     else if (event.type === "failed") this.#end("failed", "message failure", event.message);
     else if (event.type === "stopped") this.#end("stopped", "message", "Stopped.");
   }
@@ -50,6 +56,7 @@ export class Advisor {
 
   draw() {
     const [{ root }, answer] = [this, this.#answer];
+    this.#question.draw();
     const isRunning = root.dataset.state === "running";
     root.querySelector("[data-do=advise]").ariaDisabled = isRunning; // `disabled` would drop the focus.
     root.querySelector(".answer").hidden = !answer;
@@ -68,9 +75,11 @@ export class Advisor {
 
   /** Says that the controls are set for only as long as they hold the answer's values. */
   compare(controls) {
+    this.#question.draw(); // This is first called after a reload has filled in the texts.
     if (!this.#isApplied) return;
     const isSet = this.#answer.values.every((value, index) => value === null || value === controls[index]);
-    setText(this.root.querySelector(".applied"), isSet ? APPLIED : "");
+    const words = this.#answer.advice.typical_prompt ? APPLIED : APPLIED_ALONE;
+    setText(this.root.querySelector(".applied"), isSet ? words : "");
   }
 
   /** Copies a card's text. It also selects it, since a browser may refuse access to the clipboard. */
