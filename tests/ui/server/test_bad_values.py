@@ -14,6 +14,7 @@ LONG, BROKEN = "x" * 100_000, "\ud800"
 BAD = {
     "pair": ("pair", ["absent", None, math.nan, LONG]),
     "prompt": ("prompt", [" ", None, 7, BROKEN, " a" * 9000]),
+    "system": ("system", [7, BROKEN]),
     "method": ("method", ["beam", None, LONG]),
     "gamma": ("gamma", [0, 17, 2.5, math.nan, True]),
     "auto": ("auto", ["perhaps", math.nan]),
