@@ -39,7 +39,7 @@ def build(
             yield update | {"racing": False}
 
     def start_afresh(visitor: Visitor, values: tuple[Any, ...], **kind: Any) -> Job:
-        return jobs.race(visitor, *controls.read(values), **kind)
+        return jobs.race(visitor, *controls.read(values), earlier=controls.system(values), **kind)
 
     def start_race(visitor: Visitor, *values: Any) -> Job:
         return start_afresh(visitor, values, rival=controls.rival(values))
