@@ -14,6 +14,7 @@ from .vectors import address, as_halves, deal_inputs, is_quantised, word_inputs
 
 _PREFETCH_BYTES = 1536 if LANES == 16 else 768  # A wider tile gets through its weights sooner.
 _TASKS_A_THREAD = 4
+_TASK_BYTES = 2**20  # A task starts with nothing prefetched, so a small matrix is cut into few.
 
 
 @kernel
@@ -35,7 +36,8 @@ def linear(
         else:
             _interleave(panels, x[first : first + height], padded, out)
 
-    tasks = min(panels.shape[1], _TASKS_A_THREAD * worker.team_size)
+    each = min(1 + panels.nbytes // (_TASK_BYTES * worker.team_size), _TASKS_A_THREAD)
+    tasks = min(panels.shape[1], each * worker.team_size)
     while take_task(worker, tasks):
         first, count = share(panels.shape[1], tasks, task(worker))
         for panel in range(first, first + count):
@@ -96,7 +98,8 @@ def _multiply_panel(
     w, own = address(panels, panel * length), address(scales[panel], 0)
     # Several tiles read a panel from the cache. They share the fetching of the next one, so that
     # memory never idles.
-    lead = length if tiles > 1 else _PREFETCH_BYTES // panels.itemsize
+    near = _PREFETCH_BYTES // (2 if is_quantised(panels) else panels.itemsize)
+    lead = length if tiles > 1 else near
     for index in range(tiles):
         first, height = share(rows, tiles, index)
         ahead, pace = lead + length * index // tiles, -(-step // tiles)
