@@ -40,7 +40,7 @@ class Loop(NamedTuple):
 
     @property
     def rows(self):
-        return self.sums // VECTORS // (2 if self.product == "sdot" else 1)
+        return self.sums // VECTORS
 
     @property
     def weights(self):
@@ -61,7 +61,7 @@ class Loop(NamedTuple):
 
 
 def loops_of(work):
-    """Those that multiply weights, in the last kernel that `work` would run."""
+    """Those that multiply weights rather than scale sums, in the last kernel that `work` runs."""
     with mock.patch.object(team, "run") as run:
         work()
     job, threads, *args = run.call_args.args
@@ -69,7 +69,10 @@ def loops_of(work):
     found = [
         Loop([line.strip() for line in body.splitlines()]) for _, body in LOOP.findall(assembly)
     ]
-    return sorted((loop for loop in found if loop.sums), key=lambda loop: loop.rows)
+    return sorted(
+        (loop for loop in found if loop.sums and not loop.counts["fmul"]),
+        key=lambda loop: loop.rows,
+    )
 
 
 def matmul_loops(dtype):
@@ -79,9 +82,9 @@ def matmul_loops(dtype):
 if __name__ == "__main__":
     cpu = os.environ["ARM_CPU"]
     print(f"{cpu} ({FEATURES}), for 64 bytes of weights:")
-    for dtype in torch.bfloat16, torch.int8:
+    for dtype, bits in (torch.bfloat16, 16), (torch.int8, 8), (torch.int4, 4):
         for loop in matmul_loops(dtype):
-            lines = loop.weights * dtype.itemsize / 64
+            lines = loop.weights * bits / 512
             print(
                 f"  {dtype!s:14} {loop.product:5} {loop.rows} rows:"
                 f" {(len(loop.lines) + 1) / lines:5.1f} instructions,"

@@ -175,18 +175,22 @@ def test_a_report_outlives_a_survey_that_fails_and_is_a_block_in_markdown(privat
 
 
 @pytest.mark.parametrize(
-    ("spoil", "fails"),
+    ("spoil", "fails", "kinds"),
     [
-        (lambda logits: 1.2 * logits, "transformers' logits"),
-        (lambda logits: logits * (1 + 2**-22 * (len(logits) == 3)), "the same bits in any pass"),
+        (lambda logits: 1.2 * logits, "transformers' logits", "bfloat16 float32 int8"),
+        (
+            lambda logits: logits * (1 + 2**-22 * (len(logits) == 3)),
+            "the same bits in any pass",
+            "bfloat16 float32 int4 int8",
+        ),
     ],
 )
-def test_the_cpus_self_check_finds_a_fault(monkeypatch, spoil, fails):
+def test_the_cpus_self_check_finds_a_fault(monkeypatch, spoil, fails, kinds):
     extend = FusedRunner.extend
     monkeypatch.setattr(FusedRunner, "extend", lambda *args: {0: spoil(extend(*args)[0])})
     monkeypatch.setattr(checks, "_ROWS", 4)
     failed = [check["check"] for check in checks.run("cpu", quiet) if not check["passed"]]
-    assert failed == [f"{kind}, fused runner, {fails}" for kind in ("bfloat16", "float32", "int8")]
+    assert failed == [f"{kind}, fused runner, {fails}" for kind in kinds.split()]
 
 
 @pytest.mark.parametrize(("name", "why"), [("absent/r.txt", "absent"), ("r.pdf", "named as a PDF")])

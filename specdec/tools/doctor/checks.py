@@ -17,8 +17,8 @@ from ...settings import LoadOptions
 from . import stand_ins
 
 _TEXT, _ROWS = 40, 33  # The widest pass that a round can need has 32 rows.
-# These are relative errors. Rounding gives about a quarter of them, and a wrong index about 1.
-_ALLOWED = {"float32": 1e-4, "bfloat16": 0.04, "int8": 0.08}
+# These are relative errors. Rounding gives at most half of them, and a wrong index about 1.
+_ALLOWED = {"float32": 1e-4, "bfloat16": 0.04, "int8": 0.08, "int4": 0.5}
 
 
 def run(device: str, report: Report) -> list[dict[str, Any]]:
@@ -54,12 +54,15 @@ def _against_transformers(device: str, report: Report) -> Iterator[tuple[str, bo
     with torch.inference_mode():
         expected = module(torch.from_numpy(tokens)[None]).logits[0, _TEXT:].numpy()
     models = {}
-    for dtype in ("float32", "bfloat16"):
-        options = LoadOptions.parse({"device": device, "dtype": dtype})
+    choices = [{"dtype": "float32"}, {"dtype": "bfloat16"}]
+    while choices:
+        options = LoadOptions.parse({"device": device, **choices.pop()})
         pair = LoadedPair.load(module, module, None, options, report)
         assert pair.draft is not None
         for model, plan in ((pair.target, pair.plan), (pair.draft.model, pair.draft.plan)):
             models[plan.precision] = model, plan
+        if pair.plan.fused and pair.plan.precision == "bfloat16":  # Our kernels also take 4 bits.
+            choices.append({"quantize": "4bit"})
     for weights, (model, plan) in sorted(models.items()):
         logits = _logits(model, tokens.tolist(), _ROWS)
         errors = np.linalg.norm(logits - expected, axis=1) / np.linalg.norm(expected, axis=1)

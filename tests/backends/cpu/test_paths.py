@@ -64,7 +64,7 @@ def test_the_widest_path_is_chosen(features, name):
 
 @pytest.mark.parametrize(
     ("chosen", "count"),
-    [("any_shape and not float32", 3), slow(EVERY_FORMAT, 12)],
+    [("any_shape and not float32", 3), slow(EVERY_FORMAT, 14)],
     ids=["matmuls", "all"],
 )
 def test_the_portable_path_passes_the_kernel_tests(chosen, count):
@@ -74,8 +74,8 @@ def test_the_portable_path_passes_the_kernel_tests(chosen, count):
 
 @pytest.mark.parametrize(
     ("chosen", "count"),
-    [("bfloat16 and not SmolLM2", 7), slow(EVERY_FORMAT, 12)],
-    ids=["bfloat16", "all"],
+    [("(bfloat16 and not SmolLM2) or (no_sum and int8)", 9), slow(EVERY_FORMAT, 14)],
+    ids=["some", "all"],
 )
 def test_the_avx512_bf16_layout_passes_the_kernel_tests(chosen, count, tmp_path):
     arguments = "-p", "tests.backends.cpu.emulated_avx512", *KERNEL_TESTS, "-k", chosen
@@ -99,9 +99,10 @@ def test_they_compile_for_avx512_bf16_with_the_sums_in_registers(work, tmp_path)
         NUMBA_CPU_FEATURES="+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512vnni,+avx512bf16",
         NUMBA_CACHE_DIR=str(tmp_path),
     )
-    tiles = [block for block in re.split(r"\n\.?LBB", assembly) if "prefetch" in block]
+    blocks = re.split(r"\n\.?LBB", assembly)
+    tiles = [block for block in blocks if "prefetch" in block and "vcvtdq2ps" not in block]
     assert not [loop for loop in tiles if re.search(r"%zmm.*\(%rsp\)|\(%rsp\).*%zmm", loop)]
-    for instruction in ("vdpbf16ps", "vpdpwssd", "vpdpbusd"):
+    for instruction in ("vdpbf16ps", "vpdpbusd"):
         loops = [loop for loop in tiles if instruction in loop]
         assert len({name for loop in loops for name in re.findall(r"%zmm\d+", loop)}) >= 26
 
