@@ -9,7 +9,6 @@ make the opposite changes to the inputs, which leaves the product the same.
   and in the inputs (Ashkboos et al., arXiv 2404.00456).
 """
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,7 +20,10 @@ from .formats import SHORT_SUMS, WEIGHTS_LENGTH
 from .isa import GROUP
 
 # This matrix of ones and minus ones has GROUP times the identity as its square.
-HADAMARD = functools.reduce(np.kron, [np.float32([[1, 1], [1, -1]])] * (GROUP.bit_length() - 1))
+HADAMARD = np.array(
+    [[(-1) ** (row & column).bit_count() for column in range(GROUP)] for row in range(GROUP)],
+    np.float32,
+)
 _TO_SUMS = torch.eye(2)[torch.arange(GROUP) // 2 % 2]  # It adds up what goes to each short sum.
 _AT_ONCE = 2**17  # This many weights fit the second-level cache.
 _TINY = 1e-30
