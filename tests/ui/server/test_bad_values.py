@@ -14,6 +14,7 @@ LONG, BROKEN = "x" * 100_000, "\ud800"
 BAD = {
     "pair": ("pair", ["absent", None, math.nan, LONG]),
     "prompt": ("prompt", [" ", None, 7, BROKEN, " a" * 9000]),
+    "system": ("system", [7, BROKEN]),
     "method": ("method", ["beam", None, LONG]),
     "gamma": ("gamma", [0, 17, 2.5, math.nan, True]),
     "auto": ("auto", ["perhaps", math.nan]),
@@ -41,6 +42,8 @@ BAD_LOCALLY = {
 BAD_QUESTIONS = {
     "asked-drafts": ("drafts", [7, math.nan, BROKEN, LONG, "\n".join("abcdefghijklmnopq")]),
     "asked-prompts": ("prompt", [True, BROKEN]),
+    "asked-file_name": ("file_name", [7, LONG]),
+    "asked-file": ("file", [math.nan]),
 }
 
 
