@@ -5,6 +5,7 @@ from typing import Any
 from transformers import MODEL_FOR_MASKED_LM_MAPPING
 from transformers.cache_utils import DynamicCache
 
+from ..backends.reference import hybrids
 from ..backends.reference.probe import NO_ROLLBACK, NOT_CAUSAL
 from ..backends.reference.runner import cache_argument
 from ..errors import SpecdecError
@@ -19,6 +20,10 @@ def check_architecture(source: Source) -> None:
     name = f"{source.name} ({source.config.model_type})"
     if not model.can_generate() or _reads_ahead(source.config):
         raise SpecdecError(f"{name} {NOT_CAUSAL}")
+    if hybrids.is_hybrid(source.config):
+        if need := hybrids.what_it_needs(source.config):
+            raise SpecdecError(f"{name} {need}")
+        return
     is_recurrent = getattr(model, "_is_stateful", False)
     if is_recurrent or not cache_argument(model) or not _has_plain_cache(source.config):
         raise SpecdecError(f"{name} {NO_ROLLBACK}")

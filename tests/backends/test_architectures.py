@@ -84,13 +84,12 @@ def test_a_model_that_scores_ids_beyond_its_config_is_refused():
 STATE, NOT_CAUSAL = "cannot be rolled back", "not a causal LM"
 CAUSAL, ANY = transformers.AutoModelForCausalLM, transformers.AutoModel
 SEQ2SEQ = transformers.AutoModelForSeq2SeqLM
-HYBRID = {"layer_types": ["linear_attention", "full_attention"], "num_experts": 2}
+HYBRID = {"layer_types": ["linear_attention", "full_attention"]}
 GROUPS = {"num_key_value_heads": 2}
 REFUSED = [
     ("mamba", CAUSAL, {}, STATE),
     ("jamba", CAUSAL, GROUPS | {"attn_layer_period": 2, "attn_layer_offset": 1}, STATE),
-    ("lfm2", CAUSAL, GROUPS | {"layer_types": ["conv", "full_attention"]}, STATE),
-    ("qwen3_next", CAUSAL, HYBRID, STATE),
+    ("olmo_hybrid", CAUSAL, GROUPS | HYBRID, STATE),
     ("recurrent_gemma", CAUSAL, {"num_hidden_layers": 3}, STATE),
     ("rwkv", CAUSAL, {}, STATE),
     ("t5", SEQ2SEQ, {}, NOT_CAUSAL),

@@ -117,7 +117,6 @@ def test_a_damaged_folder_is_refused(target, tmp_path, runner, file, damage, cau
     [
         ("mamba", {}, "cannot be rolled back"),
         ("rwkv", {}, "cannot be rolled back"),
-        ("lfm2", {"layer_types": ["conv", "full_attention"]}, "cannot be rolled back"),
         ("bert", {}, "not a causal LM"),
         ("vit", {}, "not a causal LM"),
     ],

@@ -12,6 +12,7 @@ import transformers
 from ...errors import SpecdecError
 from ..model import Weights
 from ..plan import ModelPlan
+from .hybrid_runner import model_of
 from .runner import ReferenceModel, input_device
 
 
@@ -20,12 +21,12 @@ def load(weights: Weights, plan: ModelPlan) -> ReferenceModel:
     # This logger would report a cast in every matmul of every pass.
     logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
     if weights.module is not None:
-        return ReferenceModel(_borrow(weights, torch.device(plan.device), dtype), plan.linear_dtype)
+        return model_of(_borrow(weights, torch.device(plan.device), dtype), plan.linear_dtype)
     if plan.linear_dtype and plan.linear_dtype != plan.dtype:
         from . import narrow  # It needs Numba.
 
         if narrow.loses_nothing(weights, stored := getattr(torch, plan.linear_dtype)):
-            return ReferenceModel(narrow.load(weights, stored), plan.linear_dtype)
+            return model_of(narrow.load(weights, stored), plan.linear_dtype)
     options: dict[str, Any] = {"dtype": dtype}
     if plan.quantization and not weights.quantization:
         options["quantization_config"] = transformers.BitsAndBytesConfig(
@@ -50,7 +51,7 @@ def load(weights: Weights, plan: ModelPlan) -> ReferenceModel:
             layer.out_features % 32 or layer.in_features % layer.weight.blocksize
         ):
             layer.support_avx512bf16_for_cpu = False
-    return ReferenceModel(module, plan.linear_dtype and plan.dtype)
+    return model_of(module, plan.linear_dtype and plan.dtype)
 
 
 def _borrow(weights: Weights, device: torch.device, dtype: torch.dtype) -> Any:

@@ -10,7 +10,7 @@ from ..memory import is_shortage
 NOT_CAUSAL = "is not a causal LM. Pick a model that generates text."
 NO_ROLLBACK = (
     "keeps a state that cannot be rolled back after a rejected draft. "
-    "Pick a model with plain attention."
+    "Pick a model with plain attention, or Qwen3.5, Qwen3-Next or LFM2."
 )
 
 # Rounding may change logits by this share of what reading other tokens changes them by.
