@@ -81,7 +81,7 @@ class LoadedPair:
         report("Reading the models' configs", None)
         large, *rest = plan_pair(target, draft, options, report)
         tokenizer = _tokenizer(large.source, tokenizer, report)
-        ends = large.source.eos_token_ids(), large.source.stop_strings()
+        ends = large.source.eos_token_ids(tokenizer), large.source.stop_strings()
         small = _place_draft(rest[0], large.source.vocab_size, tokenizer, report) if rest else None
         return cls(large.load(report), large.plan, small, tokenizer, *ends)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..backends import devices
 from ..backends.model import Model
 from ..backends.plan import ModelPlan
-from ..backends.reference import linear_layers
+from ..backends.reference import hybrids, linear_layers
 from ..errors import SpecdecError
 from ..events import Report
 from .source import Source
@@ -22,10 +22,14 @@ class PlannedModel(NamedTuple):
 
     @property
     def needs_bytes(self) -> int:
-        """Estimates the memory that loading it would take."""
-        source, plan = self
-        if source.module is not None:
+        """Estimates the memory that loading and running it would take."""
+        if self.source.module is not None:
             return 0
+        return self._with_headroom + hybrids.snapshot_bytes(self.source.config, self.plan.dtype)
+
+    @property
+    def _with_headroom(self) -> int:
+        source, plan = self
         if not plan.quantization:
             spared = linear_layers.bytes_spared(source, plan)
             return int((source.parameters * _BYTES[plan.dtype] - spared) * _HEADROOM)

@@ -42,7 +42,8 @@ class Source:
             raise SpecdecError(
                 f"A model is a hub id, a folder or a transformers model, not {shown}."
             )
-        dtype = self.config.dtype if self.module is None else self.module.dtype
+        stated = self.config.dtype or self.config.get_text_config().dtype
+        dtype = stated if self.module is None else self.module.dtype
         self.stored_dtype = str(dtype or "float32").removeprefix("torch.")
         self.quantization = _quantization(self.config)
 
@@ -88,10 +89,14 @@ class Source:
     def _generation_config(self) -> Any:
         return self._base.generation_config()
 
-    def eos_token_ids(self) -> tuple[int, ...]:
-        ids = self._generation_config.eos_token_id
+    def eos_token_ids(self, tokenizer: Any = None) -> tuple[int, ...]:
+        stated = self._generation_config.eos_token_id
         with self._base.reading("EOS ids"):
-            return () if ids is None else tuple(torch.as_tensor(ids).flatten().tolist())
+            ids = [] if stated is None else torch.as_tensor(stated).flatten().tolist()
+        # Some Qwen3.5 checkpoints name the token that ends a turn only in their tokenizer.
+        if self.config.model_type.startswith("qwen3_5") and tokenizer and tokenizer.chat_template:
+            ids += {tokenizer.eos_token_id} - {None, *ids}
+        return tuple(ids)
 
     def stop_strings(self) -> tuple[str, ...]:
         stops = self._generation_config.stop_strings

@@ -111,9 +111,9 @@ SAMPLING = {
 }
 
 
-def p_value(verifier, **sampling):
+def p_value(verifier, model=None, **sampling):
     """Of sampled sequences, against the target's probability of every possible one."""
-    model, prompt = tiny(vocab_size=VOCAB, initializer_range=0.15), [1, 2]
+    model, prompt = model or tiny(vocab_size=VOCAB, initializer_range=0.15), [1, 2]
     pair = decoder(model, blurred(model, 0.12))
     settings = {"gamma": 2, "max_new_tokens": LENGTH, "verifier": verifier, **sampling}
     results = [pair.generate(prompt, seed=seed, **settings) for seed in range(SAMPLES)]

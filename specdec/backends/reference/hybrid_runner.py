@@ -89,6 +89,7 @@ class HybridRunner(ReferenceRunner):
 
     def clear(self, place: int) -> None:
         super().clear(place)
+        self._places[place] = self._model.new_cache(), Slots()
         self._marks[place] = _Marks()
 
     def rewind(self, place: int, length: int) -> int:

@@ -27,7 +27,7 @@ class _RecurrentLayer(LinearAttentionLayer):
     keys = None  # The runner cuts only the layers that have some.
 
     def begin(self, start: int, state: _State, ends: Sequence[int], steps: int) -> None:
-        self._start, self._ends = start, ends
+        self._length, self._ends = start, ends
         self.has_previous_state[0] = start > 0
         self.conv_states[0], self.recurrent_states[0] = state
         # Without the first of these, transformers would write to the convolution's state.
@@ -36,7 +36,7 @@ class _RecurrentLayer(LinearAttentionLayer):
         self._matrices: list[Tensor] = []
 
     def get_seq_length(self) -> int:
-        return self._start
+        return self._length
 
     def update_conv_state(
         self, inputs: Tensor, state_idx: int = 0, *, conv_kernel_size: int, **_: Any
@@ -45,6 +45,7 @@ class _RecurrentLayer(LinearAttentionLayer):
         if before is None:
             before = inputs.new_zeros(*inputs.shape[:-1], reach)
         whole = torch.cat([before, inputs], -1)
+        self._length += inputs.shape[-1]
         # A view would keep all the rows of the pass in memory.
         self._inputs = [whole[..., end : end + reach].clone() for end in self._ends]
         return whole
@@ -58,7 +59,7 @@ class _RecurrentLayer(LinearAttentionLayer):
     def end(self) -> list[_State]:
         matrices = self._matrices or [None] * len(self._ends)
         states = [_State(*parts) for parts in zip(self._inputs, matrices, strict=True)]
-        self.begin(self._start + self._ends[-1], _State(), (), 0)
+        self.begin(self._length, _State(), (), 0)
         return states
 
 
@@ -66,7 +67,9 @@ class SnapshotCache(Cache):
     """Each pass lies between `begin` and `end`. The runner cuts the keys and values itself."""
 
     def __init__(self, layer_types: Sequence[str], spacing: int) -> None:
-        layers = [DynamicLayer() if kind == ATTENTION else _RecurrentLayer() for kind in layer_types]
+        layers = [
+            DynamicLayer() if kind == ATTENTION else _RecurrentLayer() for kind in layer_types
+        ]
         super().__init__(layers=layers)
         self._recurrent = [layer for layer in layers if isinstance(layer, _RecurrentLayer)]
         self._spacing = spacing
