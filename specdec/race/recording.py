@@ -230,7 +230,9 @@ def read_data(path: Path) -> dict[str, Any]:
 
 
 def _version_of_keys(race: _Race) -> int:
-    heads = [HEAD_VERSION for model in getattr(race, "models", ()) if "head" in model.model_fields_set]
+    heads = [
+        HEAD_VERSION for model in getattr(race, "models", ()) if "head" in model.model_fields_set
+    ]
     return max(heads + [KEY_VERSIONS.get(key, 1) for key in race.model_fields_set])
 
 

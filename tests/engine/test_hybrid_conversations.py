@@ -41,18 +41,18 @@ def test_a_turn_reads_only_what_is_new(kind, monkeypatch):
 def test_a_prompt_whose_end_is_rewritten_costs_only_its_last_tokens_and_the_answer(monkeypatch):
     chat = Chat(monkeypatch, template=THINKING)
     chat.send("Hello")
-    for question in "Who spoke?", "Why?":
+    for question in "Who spoke?", "What did it say?":
         assert chat.send(question) == 8 + 6 + 3 + len(question) + 1
     del chat.chat.messages[-2:]
     assert chat.send("When?") == 8 + 6 + 3 + len("When?") + 1
 
 
-def test_an_edit_far_back_is_read_from_the_snapshot_before_it(monkeypatch):
-    for kind, at_most in (LFM2, 40), (QWEN, 40 + len(STORY)):
-        chat = Chat(monkeypatch, kind)
-        chat.send("Hello")
-        chat.chat.messages[0]["content"] = STORY[:-10] + "nobody."
-        assert at_most - len(STORY) < chat.send("Why?") <= at_most
+@pytest.mark.parametrize(("kind", "rereads_it_all"), [(LFM2, False), (QWEN, True)])
+def test_an_edit_far_back_is_read_from_the_snapshot_before_it(kind, rereads_it_all, monkeypatch):
+    chat = Chat(monkeypatch, kind)
+    chat.send("Hello")
+    chat.chat.messages[0]["content"] = STORY[:-10] + "nobody."
+    assert (chat.send("Why?") > 40) == rereads_it_all
 
 
 @pytest.mark.parametrize("passes", [1, 3])

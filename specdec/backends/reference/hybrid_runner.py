@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ...core.tree import Tree
-from ..slots import Slots
 from . import hybrids
 from .runner import ReferenceModel, ReferenceRunner
 from .snapshots import SnapshotCache
@@ -39,7 +38,7 @@ class HybridModel(ReferenceModel):
         return range(rows, 0, -rows if self._has_matrices else -self._sizes.spacing)
 
     def _separate(self, places: int) -> "HybridRunner":
-        return HybridRunner(self, [(self.new_cache(), Slots()) for _ in range(places)])
+        return HybridRunner(self, places)
 
 
 @dataclass
@@ -56,9 +55,9 @@ class HybridRunner(ReferenceRunner):
 
     _model: HybridModel
 
-    def __init__(self, model: HybridModel, places: list[tuple[Any, Slots]]) -> None:
+    def __init__(self, model: HybridModel, places: int) -> None:
         super().__init__(model, places)
-        self._marks = [_Marks() for _ in places]
+        self._marks = [_Marks() for _ in range(places)]
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
         for place, tokens in prompts.items():
@@ -89,7 +88,6 @@ class HybridRunner(ReferenceRunner):
 
     def clear(self, place: int) -> None:
         super().clear(place)
-        self._places[place] = self._model.new_cache(), Slots()
         self._marks[place] = _Marks()
 
     def rewind(self, place: int, length: int) -> int:

@@ -115,8 +115,7 @@ class ReferenceModel:
 
     @functools.cached_property
     def _bytes_a_token(self) -> int:
-        cache = DynamicCache()
-        ReferenceRunner(self, [(cache, Slots())]).prefill({0: [0]})
+        self.read(cache := self.new_cache(), [0], 0)
         return sum(layer.keys.nbytes + layer.values.nbytes for layer in _filled(cache))
 
     def runner(self, places: int, capacity: int) -> "ReferenceRunner | PackedRunner":
@@ -164,10 +163,13 @@ class ReferenceModel:
             cache, tokens, attention_mask=masks, position_ids=position_ids, **extra
         )
 
-    def _separate(self, places: int) -> "ReferenceRunner":
+    def new_cache(self) -> Any:
         # Given no config, a cache keeps every position, even behind a sliding window, so it can
         # always be rolled back. The model's own mask applies the window.
-        return ReferenceRunner(self, [(DynamicCache(), Slots()) for _ in range(places)])
+        return DynamicCache()
+
+    def _separate(self, places: int) -> "ReferenceRunner":
+        return ReferenceRunner(self, places)
 
     @torch.inference_mode()
     def _forward(
@@ -190,9 +192,9 @@ class ReferenceModel:
 class ReferenceRunner(Runner):
     """Each sequence has a cache of transformers' own, and a pass to itself."""
 
-    def __init__(self, model: ReferenceModel, places: list[tuple[Any, Slots]]) -> None:
+    def __init__(self, model: ReferenceModel, places: int) -> None:
         self._model = model
-        self._places = places
+        self._places = [(model.new_cache(), Slots()) for _ in range(places)]
         self._taps = Taps()
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
@@ -232,7 +234,7 @@ class ReferenceRunner(Runner):
             slots.commit(len(path))
 
     def clear(self, place: int) -> None:
-        self._places[place] = DynamicCache(), Slots()
+        self._places[place] = self._model.new_cache(), Slots()
         self._taps.rewind(place, 0)
 
     def rewind(self, place: int, length: int) -> int:
