@@ -7,6 +7,7 @@ tests are cheap, and `make test-slow` runs the rest.
 import pytest
 
 from specdec.backends.reference.probe import NO_ROLLBACK
+from tests.hybrids import IS_TOO_OLD
 from tests.mutants.mutation import Mutant, failures
 from tests.support import slow
 
@@ -17,6 +18,10 @@ BRANCHES = "backends/test_runners.py::test_each_node_of_a_tree_gets_the_logits_o
 PACKED = (
     "backends/reference/test_shared_passes.py::"
     "test_rows_come_grow_commit_and_go_in_any_order[qwen3-sdpa]"
+)
+HYBRID = (
+    "backends/reference/test_hybrids.py::"
+    "test_after_any_calls_the_logits_are_those_of_the_text_read_whole"
 )
 GUESSES = "drafters/test_chain.py::test_after_any_round_the_draft_guesses_as_transformers_would"
 AS_ON_HOST = "backends/cuda/test_decoding.py::test_every_draft_and_verdict_equals_the_hosts"
@@ -99,6 +104,12 @@ CHEAP = {
     ),
     "packed shows a sequence the others": Mutant(
         "backends.reference.packed:PackedRunner._pass", "HIDDEN", "0", PACKED
+    ),
+    "a hybrid's convolution remembers rejected drafts": Mutant(
+        "backends.reference.snapshots:_RecurrentLayer.update_conv_state",
+        "whole[..., end : end + reach]",
+        "whole[..., -reach:]",
+        f"{HYBRID}[lfm2]",
     ),
     "fused leaves a path where it lies": Mutant(
         "backends.cpu.runner:FusedRunner.commit", "source", "slot", f"{BRANCHES}[llama-fused]"
@@ -187,6 +198,13 @@ CHEAP = {
         "backends.cuda.kernels.fallbacks:_mask", "table[:, BRANCH:]", "further", CUDA_BATCH
     ),
 }
+if not IS_TOO_OLD:
+    CHEAP["a delta net remembers rejected drafts"] = Mutant(
+        "backends.reference.snapshots:_RecurrentLayer.update_recurrent_state",
+        "last[end - self._ends[-1] - 1]",
+        "last[-1]",
+        f"{HYBRID}[qwen3_5_text]",
+    )
 COSTLY = {
     "triton reads by position and not by branch": Mutant(
         "backends.cuda.kernels.attention:_attend",

@@ -28,6 +28,7 @@ from tests.support import (
     plain,
     slow,
 )
+from tests.tapping import TAPS, states_of
 
 QWEN, LFM2 = "qwen3_5_text", "lfm2"
 DRAFTS = {
@@ -81,6 +82,20 @@ def test_after_any_calls_the_logits_are_those_of_the_text_read_whole(kind):
         kept = luck.randint(0, len(chain)) if turn else 0
         runner.commit({0: range(kept)})
         text += chain[:kept]
+
+
+@pytest.mark.parametrize("kind", [QWEN, LFM2, slow("qwen3_5")])
+def test_a_head_gets_the_hidden_states_of_the_kept_tokens_alone(kind):
+    model, text = hybrid(kind), [*range(20), 50, 51]
+    runner = loaded(model).target.runner(1, 64)
+    runner.tap(TAPS)
+    runner.prefill({0: text[:20]})
+    runner.extend({0: Tree.chain([50, 9, 9])})
+    runner.commit({0: [0]})
+    runner.prefill({0: text[runner.rewind(0, 15) :]})
+    start, states = runner.features(0)
+    assert start == 0
+    torch.testing.assert_close(states, states_of(model, text), atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("kind", [QWEN, LFM2])
