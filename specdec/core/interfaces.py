@@ -41,7 +41,21 @@ class Features(NamedTuple):
     states: Any  # [positions, taps * width], a tensor of the device and dtype of the model's tables
 
 
-class Runner(Protocol):
+class Scorer(Protocol):
+    """Turns a model's logits into probabilities. The defaults suit logits on the host."""
+
+    def distribution(
+        self, logits: Logits, node: int, sampler: Sampler, context: Sequence[int]
+    ) -> np.ndarray:
+        """Returns the probabilities that the sampler gives the tokens after a node."""
+        return probabilities(sampler.scores(logits[node], context))
+
+    def log_probabilities(self, questions: Sequence[Question], sampler: Sampler) -> list[Answer]:
+        """Answers all of a round's questions in one call, so that a device is waited for once."""
+        return [answer(question, sampler) for question in questions]
+
+
+class Runner(Scorer, Protocol):
     """A model with a KV cache of its own. The defaults suit any back end that queues no work."""
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
@@ -109,16 +123,6 @@ class Runner(Protocol):
         `ids` holds this model's id for each of the target's, or -1. It is None if all are equal.
         """
         return None
-
-    def distribution(
-        self, logits: Logits, node: int, sampler: Sampler, context: Sequence[int]
-    ) -> np.ndarray:
-        """Returns the probabilities that the sampler gives the tokens after a node."""
-        return probabilities(sampler.scores(logits[node], context))
-
-    def log_probabilities(self, questions: Sequence[Question], sampler: Sampler) -> list[Answer]:
-        """Answers all of a round's questions in one call, so that a device is waited for once."""
-        return [answer(question, sampler) for question in questions]
 
 
 class TreeDrawer(Protocol):

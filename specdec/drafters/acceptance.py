@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 CHILDREN = 4  # A node has at most this many children.
+_AMONG_OTHERS = 0.7  # Where a confident draft errs, one of its next guesses is right this often.
 _DRIFT = 0.01  # This is the chance, at each token, that the text has changed its nature.
 
 
@@ -73,25 +74,31 @@ class ModelAcceptance:
     ).T
     _MEMORY = 0.9
 
-    def __init__(self) -> None:
-        self._belief = Belief(self._PRIOR.tolist())
-        self._usual = np.column_stack([self._FIRST, 0.42 * (self._RELATED - self._FIRST)])
+    def __init__(self, confident: bool = False) -> None:
+        """For a `confident` draft, each hypothesis has a twin that takes it at its word."""
+        copies = 2 if confident else 1
+        self._belief = Belief(self._PRIOR.tolist() * copies)
+        usual = np.column_stack([self._FIRST, 0.42 * (self._RELATED - self._FIRST)])
+        self._usual = np.tile(usual, (copies, 1))
+        self._related = np.tile(self._RELATED, copies)
 
     def expected(self) -> list[float]:
         """Returns the chances of the first two guesses after a node that has not been read yet."""
         return (self._belief.weights @ self._usual).tolist()
 
     def rate(
-        self, tokens: np.ndarray, logits: np.ndarray, copied: int | None, copy_chance: float
+        self, tokens: np.ndarray, logits: np.ndarray, copied: int | None, copy_chance: float, confidence: float | None = None
     ) -> Guesses:
         """Rates the draft's best tokens, which come best first, together with lookup's guess."""
         weights = np.exp((logits - logits[0]) / self._BLUR[:, None])
         chances = weights * (self._RELATED / weights.sum(1))[:, None]
+        if confidence is not None:
+            chances = np.vstack([chances, self._RELATED[:, None] * _trusting(weights, confidence)])
         unaided = chances[:, :2].copy()
         if copied is not None:  # A sound draft has seen the repeat, so lookup helps only the rest.
             if copied not in tokens:
                 tokens, chances = np.append(tokens, copied), np.pad(chances, ((0, 0), (0, 1)))
-            chances[:, tokens == copied] += ((1 - self._RELATED) * copy_chance)[:, None]
+            chances[:, tokens == copied] += ((1 - self._related) * copy_chance)[:, None]
         overall = self._belief.weights @ chances
         best = np.argsort(-overall, kind="stable")[:CHILDREN]
         return Guesses(tokens[best].tolist(), overall[best].tolist(), chances[:, best], unaided)
@@ -101,6 +108,13 @@ class ModelAcceptance:
         self._belief.score(guesses.by_hypothesis, hit)
         self._usual *= self._MEMORY
         self._usual[:, : guesses.unaided.shape[1]] += (1 - self._MEMORY) * guesses.unaided
+
+
+def _trusting(weights: np.ndarray, confidence: float) -> np.ndarray:
+    """Gives the first guess this chance. The others share the rest, and none overtakes it."""
+    others = weights[:, 1:] / (weights[:, 1:].sum(1, keepdims=True) + 1e-30)
+    others = np.minimum(others * (1 - confidence) * _AMONG_OTHERS, confidence)
+    return np.column_stack([np.full(len(weights), confidence), others])
 
 
 class RankAcceptance:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends.model import Model
-from ..core.interfaces import Runner
+from ..core.interfaces import Runner, Scorer
 from ..core.sampling import Logits
 from ..core.sequence import TokenSequence
 from ..core.tree import Tree
 from ..core.verifiers import Verdict
+from ..events import Step
+from ..settings import MAX_GAMMA
 from .vocabulary import Vocabulary
 
 MAX_GUESSES = 64  # The cache keeps room for this many guesses a round.
@@ -32,7 +34,9 @@ class Guessed(NamedTuple):
 class DraftModel(abc.ABC):
     """Takes and gives the target's ids, whichever tokenizer the model has."""
 
-    def __init__(self, runner: Runner, context: int) -> None:
+    is_confident = False  # If so, it estimates whether its own guesses will be kept.
+
+    def __init__(self, runner: Scorer, context: int) -> None:
         self.runner = runner
         self._context = context  # positions that the model can read
         self._guessed: dict[int, Guessed] = {}  # by place, from the last round that used the model
@@ -49,14 +53,14 @@ class DraftModel(abc.ABC):
         self._stopped.discard(place)
         return self._rewind(place, text, shared)
 
-    def reach(self, place: int, sequence: TokenSequence) -> int:
+    def reach(self, place: int, sequence: TokenSequence, most: int = MAX_GAMMA) -> int:
         """Returns how deep the model can draft. Call it each round, before `unread` or `read`."""
         room = self._room(place, sequence)
         if room <= 0 and place not in self._stopped:
             self._stopped.add(place)
             why = self._why_full(sequence)
             sequence.notes.append(f"{STOPPED}: {why}. The target goes on without it.")
-        return max(0, min(room, sequence.remaining - 1))
+        return max(0, min(room, sequence.remaining - 1, most))
 
     def read(
         self, sequences: Mapping[int, TokenSequence], trees: Mapping[int, Tree]
@@ -82,6 +86,14 @@ class DraftModel(abc.ABC):
             return None
         path = guessed.tree.path_of(branch)
         return (guessed.logits, path[-1]) if len(path) > len(branch) else None
+
+    def confidences(self, place: int) -> Sequence[float]:
+        """If it `is_confident`, each node read has the chance that the first guess after it holds."""
+        return ()
+
+    def described(self, place: int, step: Step) -> Step:
+        """Returns the latest round's Step, with whatever the model has to add to it."""
+        return step
 
     @abc.abstractmethod
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
@@ -116,6 +128,8 @@ class DraftModel(abc.ABC):
 
 class MappedDraftModel(DraftModel):
     """A model that has the target's tokens, though perhaps under other ids."""
+
+    runner: Runner
 
     def __init__(self, model: Model, vocabulary: Vocabulary, places: int, tokens: int) -> None:
         runner = model.runner(places, min(tokens, model.context) + MAX_GUESSES)

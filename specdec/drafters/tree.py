@@ -5,7 +5,7 @@ extend a whole copied phrase. The sequences of a batch compete for the rows of o
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +42,8 @@ class TreeDrafter(Drafter):
         self._model = model
         self._budget = budget
         self._planner = Planner(budget)
-        self._acceptance = ModelAcceptance()  # All sequences share what is learnt of the model.
+        # All sequences share what is learnt of the model.
+        self._acceptance = ModelAcceptance(bool(model and model.is_confident))
         self._lookups: dict[int, Lookup] = {}
         self._growers: dict[int, _Grower] = {}  # by place, for this round
 
@@ -56,12 +57,12 @@ class TreeDrafter(Drafter):
         steps = 0
         while self._model and (chosen := self._to_read(steps)):
             places = dict.fromkeys(place for place, _ in chosen)
-            self._planner.spend(1, [growers[place].behind for place in places])
+            self._planner.spend(1, [growers[place].behind for place in places], self._unopened(places))
             for place, node in chosen:
                 growers[place].read.append(node)
             trees = {place: growers[place].to_read() for place in places}
             for place, logits in self._model.read(sequences, trees).items():
-                growers[place].expand(logits, self._acceptance)
+                growers[place].expand(logits, self._model.confidences(place), self._acceptance)
             steps += 1
         sizes = self._sizes()
         return {place: grower.draft(sizes[place]) for place, grower in growers.items()}
@@ -74,9 +75,13 @@ class TreeDrafter(Drafter):
 
     def _grower(self, place: int, sequence: TokenSequence) -> "_Grower":
         model, nodes = self._model, min(self._budget.nodes, self._planner.room)
-        reach = model.reach(place, sequence) if model else 0
+        reach = model.reach(place, sequence, self._budget.depth) if model else 0
         unread = model.unread(place, sequence) if model else 0
         return _Grower(self._budget, sequence, self._lookups.get(place), nodes, reach, unread)
+
+    def _unopened(self, places: Iterable[int]) -> int:
+        """Counts the sequences for which a step would be the round's first."""
+        return sum(not self._growers[place].read for place in places)
 
     def _sizes(self) -> Counter[int]:
         """Shares out the drafts. Each sequence gets at least one, unless drafts are optional."""
@@ -132,6 +137,7 @@ class TreeDrafter(Drafter):
             chosen = unread[:1] + [e for e in likely if e.node.chance * first > planner.row_price]
             places = {place for place, _ in chosen}
             others = planner.batching_price(len(places)) * steps
+            others += planner.opening_price * self._unopened(places)
             if worth - others - sum(fees[place] for place in places) > now:
                 return chosen
         return []
@@ -153,7 +159,7 @@ class _Grower:
             lookup.follow(sequence.tokens)
         self._budget, self._sequence, self._nodes = budget, sequence, nodes
         self._all = Candidates(lookup, min(budget.depth, sequence.remaining - 1))
-        self.reach, self.remaining = min(reach, budget.depth), sequence.remaining
+        self.reach, self.remaining = reach, sequence.remaining
         self.behind = max(0, unread - 1)  # tokens before the root that the model has yet to read
         self.drafts = self._all.likeliest(nodes)
         self.read: list[Candidate] = []  # from the root on
@@ -167,11 +173,14 @@ class _Grower:
     def to_read(self) -> Tree:
         return as_tree(self._sequence.tokens[-1], self.read[1:])
 
-    def expand(self, logits: Sequence[np.ndarray], acceptance: ModelAcceptance) -> None:
+    def expand(
+        self, logits: Sequence[np.ndarray], confidences: Sequence[float], acceptance: ModelAcceptance
+    ) -> None:
         sampler = self._sequence.sampler
-        for node, own in zip(self.read[-len(logits) :], logits, strict=True):
+        for at, own in enumerate(logits, len(self.read) - len(logits)):
+            node, confidence = self.read[at], confidences[at] if confidences else None
             best = sampler.guesses(own, [*self._sequence.tokens, *node.branch], _RATED)
-            guesses = acceptance.rate(*best, *self._all.copy_after(node))
+            guesses = acceptance.rate(*best, *self._all.copy_after(node), confidence)
             self._all.expand(node, guesses, CHILDREN if self._budget.method.branches else 1)
         self.drafts, self.behind = self._all.likeliest(self._nodes), 0
 

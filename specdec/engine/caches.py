@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..core.interfaces import Runner
 from ..core.sequence import shared_length
 from ..drafters.draft_model import MAX_GUESSES, DraftModel
+from ..drafters.head_model import HeadModel
 from ..loading.loaded_pair import LoadedPair
 
 _GROWTH = 1.5  # A cache that is too small grows at least this much, so that it is seldom copied.
@@ -48,7 +49,15 @@ class Caches:
             self.draft.grow(self._tokens)
         else:
             self.draft = pair.draft.open(places, self._tokens)
+        if self.head:
+            self.head.follow(target)
+        else:
+            target.tap(())  # An earlier Session may have had a head.
         return target
+
+    @property
+    def head(self) -> HeadModel | None:
+        return self.draft if isinstance(self.draft, HeadModel) else None
 
     def rewind(self, place: int, text: Sequence[int]) -> tuple[Sequence[int], Sequence[int]]:
         """Keeps what a new text shares with the last, as far as each model can go back to it.
@@ -56,10 +65,12 @@ class Caches:
         Returns what the target and the draft model have yet to read of it.
         """
         shared = shared_length(self._texts.get(place, ()), text)
-        for_target = text[self.target.rewind(place, shared) :] if self.target else ()
+        shared = self.head.lets_keep(place, shared) if self.head else shared
+        kept = self.target.rewind(place, shared) if self.target else len(text)
+        shared = kept if self.head else shared  # A head reads again whatever the target does.
         for_draft = self.draft.admit(place, text, shared) if self.draft else ()
         self._texts[place] = text
-        return for_target, for_draft
+        return text[kept:], for_draft
 
     def follow(self, place: int, tokens: list[int]) -> None:
         """Takes the list in which the place's text grows. The next text is matched against it."""

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..core.chances import Question
-from ..core.interfaces import Runner
+from ..core.interfaces import Scorer
 from ..events import Chance, Step
 from .inspection import Inspector
 
@@ -30,7 +30,7 @@ def add_chances(steps: Mapping[int, Step], inspector: Inspector) -> dict[int, St
             if model and (read := model.logits_after(place, length, context[length:])):
                 of_draft.append((spot, Question(*read, context, tokens)))
 
-    def ask(runner: Runner, asked: list[tuple[Spot, Question]]) -> Found:
+    def ask(runner: Scorer, asked: list[tuple[Spot, Question]]) -> Found:
         answers = runner.log_probabilities([question for _, question in asked], sampler)
         return {
             (place, index): both

@@ -76,9 +76,11 @@ class Session:
             explain = functools.partial(add_decisions, self._first)
         inspector = Inspector(self._verify, self._target, self._caches.draft, self._sequences)
         verify = inspector.verify if explain or chances else self._verify
+        head = self._caches.head
         with self._refusing_shortage("generating"):
             for steps in decode(self._target, self._drafter, verify, self._sequences):
-                shown = inspector.explained(steps, explain) if explain else steps
+                shown = {p: head.described(p, step) for p, step in steps.items()} if head else steps
+                shown = inspector.explained(shown, explain) if explain else shown
                 shown = add_chances(shown, inspector) if chances else shown
                 inspector.forget()
                 yield {self._indices[place]: step for place, step in shown.items()}
@@ -136,7 +138,8 @@ class Session:
     def _read_for_drafter(self, place: int, request: Request, tokens: Sequence[int]) -> float:
         model, draft = self._caches.draft, self._pair.draft
         # In a batch, auto may never use the draft model. It then catches up only if it is needed.
-        is_needed = self._places == 1 or not self._method.optional
+        # A head cannot wait, since the target's states are too large to keep.
+        is_needed = self._places == 1 or not self._method.optional or self._caches.head
         if model and draft and is_needed and len(request.prompt) <= draft.model.context:
             return self._read(draft.model, model, place, tokens)
         return 0.0

@@ -24,11 +24,16 @@ def open_lanes(
     places: int = 1,
     caches: Sequence[Caches] = (),  # If they are given, each lane has its own.
 ) -> list[Session]:
-    """Returns a Session for each method. A lone prompt is read once, and each is charged for it."""
-    (method, own), *others = zip(methods, caches or [Caches() for _ in methods], strict=True)
-    first = Session(requests, method, report, places, caches=own)
-    beside = first if len(requests) == 1 else None
-    return [first, *(Session(requests, way, report, places, beside, kept) for way, kept in others)]
+    """Returns a Session for each method. A lone prompt is read once, and each is charged for it.
+
+    A lane with a head reads the prompt apart, so that no other pays for its hidden states.
+    """
+    first, lanes, reader = requests[0], [], None
+    for method, own in zip(methods, caches or [Caches() for _ in methods], strict=True):
+        shares = len(requests) == 1 and not (first.pair.head and first.resolve(method).model)
+        lanes.append(Session(requests, method, report, places, reader if shares else None, own))
+        reader = reader or (lanes[-1] if shares else None)
+    return lanes
 
 
 def take_turns(

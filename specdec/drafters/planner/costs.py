@@ -10,6 +10,7 @@ from ...backends.model import Model
 from ...core.interfaces import Runner
 from ...core.tree import Tree
 from ...events import Report
+from .head_costs import HeadSeconds
 
 MOST_NODES = 31  # One sequence has at most this many drafts in a pass.
 _WIDEST = 128  # No pass of more rows is ever timed.
@@ -30,6 +31,7 @@ class Costs:
     draft_step: float = math.inf
     draft_token: float = 0.0  # for each further token that a step reads
     shared_steps: bool = True  # whether one step serves all the sequences of a batch
+    opening: float = 0.0  # A sequence's first step of a round adds this, as for a head's block.
 
     @classmethod
     def flat(cls, rows: int) -> "Costs":
@@ -67,12 +69,18 @@ class Costs:
         shared = draft.shares_passes and not draft.draws_shapes
         return Costs(self.target_pass, one, max(0.0, many - one) / run, shared)
 
+    def with_head(self, head: HeadSeconds) -> "Costs":
+        """Returns the costs of the same target with a head, which serves one sequence at a time."""
+        opening = max(0.0, head.first - head.further)
+        return Costs(self.target_pass, head.further, head.token, False, opening)
+
     def least(self, other: "Costs") -> "Costs":
         """Returns the lower of two timings of the same models, figure by figure."""
         passes = tuple(map(min, self.target_pass, other.target_pass))
         step = min(self.draft_step, other.draft_step)
         token = min(self.draft_token, other.draft_token)
-        return replace(self, target_pass=passes, draft_step=step, draft_token=token)
+        opening = min(self.opening, other.opening)
+        return Costs(passes, step, token, self.shared_steps, opening)
 
     def widened(self, target: Model, report: Report) -> "Costs":
         """Adds a batch's wider passes, for as long as their rows come at a discount."""

@@ -84,10 +84,10 @@ class Planner:
         self._usual = np.array(budget.costs.target_pass)
         self._own = np.ones_like(self._usual)
         self._passes = self._usual * self._own
-        self._step = budget.costs.draft_step
+        self._step, self._opening = budget.costs.draft_step, budget.costs.opening
         # These are running averages of a round's tokens a sequence, and of its cost in passes.
         self._tokens, self._plain_passes = 1 + 1 / budget.places, 1.0
-        self._credit = self._passes[0] + self._step
+        self._credit = self._passes[0] + self._first_step(0)
         self._round = _Round([])
 
     def start(self, sequences: Mapping[int, TokenSequence]) -> None:
@@ -101,6 +101,7 @@ class Planner:
         speed *= _BATCH_MARKUP if len(sequences) > 1 else 1
         self._pass_prices: list[float] = (speed * passes).tolist()
         self.step_price = speed * self._step
+        self.opening_price = speed * self._opening  # A sequence's first step adds this.
         self.row_price = speed * self._budget.costs.draft_token  # of one more row in a step
 
     @property
@@ -125,11 +126,15 @@ class Planner:
         self._round.drafts += drafts
         del self._pass_prices[:drafts]
 
-    def spend(self, steps: int, behind: Sequence[int]) -> None:
-        """Records the model's steps. `behind` has the tokens that it catches up on, by sequence."""
+    def spend(self, steps: int, behind: Sequence[int], opened: int = 0) -> None:
+        """Records the model's steps, which are the round's first for `opened` sequences.
+
+        `behind` has the tokens that it catches up on, by sequence.
+        """
         token, others = self._budget.costs.draft_token, len(behind) - 1
         batching = others * (token if self._budget.costs.shared_steps else self._step)
         self._round.drafting += steps * (self._step + batching) + sum(behind) * token
+        self._round.drafting += opened * self._opening
 
     def batching_price(self, sequences: int) -> float:
         """Returns what a step for this many sequences costs beyond a step for one."""
@@ -176,14 +181,15 @@ class Planner:
 
     def _correct_costs(self, seconds: Seconds, size: int) -> None:
         surprise, drafting = _clipped(seconds.target / self._passes[size]), self._round.drafting
-        self._step *= (_clipped(seconds.draft / drafting) if drafting else surprise) ** _COMMON
+        slower = (_clipped(seconds.draft / drafting) if drafting else surprise) ** _COMMON
+        self._step, self._opening = self._step * slower, self._opening * slower
         self._usual *= surprise**_COMMON
         self._own **= _OWN_MEMORY  # Otherwise a size that once seemed slow is never tried again.
         self._own[size] *= surprise**_OWN
         self._passes = self._usual * self._own
 
     def _first_step(self, behind: float) -> float:
-        return self._step + behind * self._budget.costs.draft_token
+        return self._opening + self._step + behind * self._budget.costs.draft_token
 
 
 def _clipped(ratio: float) -> float:

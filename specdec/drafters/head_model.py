@@ -1,0 +1,148 @@
+"""A trained head as a draft model. It reads the target's hidden states instead of the text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..core.interfaces import Runner, Scorer
+from ..core.sequence import TokenSequence
+from ..core.tree import Tree
+from ..core.verifiers import Verdict
+from ..events import HeadRound, Step
+from ..heads.protocol import Guesses, Head, HeadState
+from ..settings import MAX_GAMMA
+from .draft_model import DraftModel, Guessed
+from .vocabulary import usable
+
+_MOST_WAITING = 256  # Hidden states are large, so no more than this many wait to be read.
+
+
+class _OnHost(Scorer):
+    """A head's logits are NumPy rows, on any device."""
+
+
+@dataclass
+class _Place:
+    state: HeadState
+    # If so, the target's runner still holds every position that the head has not read.
+    in_step: bool = False
+    # The rest describes the latest round.
+    depth: int = 0
+    read: int = 0
+    passes: int = 0
+    confidences: list[float] = field(default_factory=list)  # by node
+
+
+class HeadModel(DraftModel):
+    """The head's cache holds only what the target has kept, so no guess is ever rolled back."""
+
+    _target: Runner
+
+    def __init__(self, head: Head, places: int, tokens: int) -> None:
+        super().__init__(_OnHost(), head.spec.context)
+        self.spec, self.is_confident = head.spec, head.spec.has_confidence
+        self._places = [_Place(head.state(min(tokens, self._context))) for _ in range(places)]
+
+    def follow(self, target: Runner) -> None:
+        """Takes the runner whose hidden states it is to read."""
+        self._target = target
+        target.tap(self.spec.taps)
+
+    def lets_keep(self, place: int, tokens: int) -> int:
+        """Returns how many of these the target may keep. It reads again what the head lacks."""
+        own = self._places[place]
+        return tokens if own.in_step else min(tokens, own.state.length)
+
+    def reach(self, place: int, sequence: TokenSequence, most: int = MAX_GAMMA) -> int:
+        own = self._places[place]
+        own.read, own.passes, own.confidences = 0, 0, []
+        own.depth = super().reach(place, sequence, min(most, self.spec.block or most))
+        if place in self._stopped:
+            own.in_step = False
+            self._target.features(place)  # They would pile up.
+        elif self.unread(place, sequence) >= _MOST_WAITING:
+            self._catch_up(place, sequence.tokens[own.state.length : -1])
+        return own.depth if len(sequence.tokens) > 1 else 0  # A first token has no states yet.
+
+    def confidences(self, place: int) -> Sequence[float]:
+        return self._places[place].confidences
+
+    def described(self, place: int, step: Step) -> Step:
+        own = self._places[place]
+        if not own.passes:
+            return step
+        tree, sure = self._guessed[place].tree, own.confidences
+        known, found, seen = {-1: 0}, [], set()  # `known` has the head's node for each of the step's.
+        for index, node in enumerate(step.nodes):
+            parent = known.get(node.parent)
+            if parent is not None:
+                twins = (at for at in tree.children(parent) if tree.tokens[at] == node.token)
+                known |= {index: at for at in twins}
+            # A confidence is about the first guess after a node, and not about its siblings.
+            is_first = node.source != "target" and node.parent not in seen
+            found.append(sure[parent] if sure and is_first and parent is not None else None)
+            seen.add(node.parent)
+        is_block = self.spec.block is not None
+        passes = 1 if is_block else own.passes
+        return replace(step, head=HeadRound(is_block, own.read, passes, tuple(found)))
+
+    def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
+        """Takes all that `admit` returned at once, after the target has read it."""
+        for place, tokens in prompts.items():
+            self._catch_up(place, tokens)
+
+    def grow(self, tokens: int) -> None:
+        """A head's cache grows by itself."""
+
+    def unread(self, place: int, sequence: TokenSequence) -> int:
+        """The target has not read the root, so the token before it stands in its place."""
+        return len(sequence.tokens) - 1 - self._places[place].state.length
+
+    def keep(self, place: int, guessed: Guessed, verdict: Verdict) -> None:
+        """The accepted guesses are read in the next round, from the target's states."""
+
+    def _rewind(self, place: int, text: Sequence[int], shared: int) -> Sequence[int]:
+        own = self._places[place]
+        own.state.rewind(shared)
+        own.in_step = True
+        return text[own.state.length :]
+
+    def _room(self, place: int, sequence: TokenSequence) -> int:
+        return self._context - len(sequence.tokens)
+
+    def _step(
+        self, sequences: Mapping[int, TokenSequence], trees: Mapping[int, Tree]
+    ) -> dict[int, list[np.ndarray]]:
+        fresh = {}
+        for place, tree in trees.items():
+            own, known, parts = self._places[place], len(self._round.get(place, ())), []
+            if not known:
+                self._catch_up(place, sequences[place].tokens[own.state.length : -1])
+                parts.append(own.state.begin(tree.tokens[0], own.depth))
+            if (first := max(known, 1)) < len(tree):
+                parts.append(own.state.extend(tree.tokens[first:], tree.parents[first:]))
+            own.passes += len(parts)
+            own.confidences += [value for part in parts for value in _confidences(part)]
+            fresh[place] = [row for part in parts for row in rows_of(part)]
+        return fresh
+
+    def _catch_up(self, place: int, tokens: Sequence[int]) -> None:
+        own = self._places[place]
+        own.in_step = False  # If this is interrupted, the states that were handed over are lost.
+        start, states = self._target.features(place)
+        assert (start, len(states)) == (own.state.length, len(tokens)), "the head is out of step"
+        for at in range(0, len(tokens), _MOST_WAITING):
+            own.state.read(tokens[at : at + _MOST_WAITING], states[at : at + _MOST_WAITING])
+        own.in_step, own.read = True, own.read + len(tokens)
+
+    def _why_full(self, sequence: TokenSequence) -> str:
+        return f"the head reads only {self._context:,} tokens"
+
+
+def rows_of(guesses: Guesses) -> list[np.ndarray]:
+    return [usable(row) for row in guesses.logits.cpu().numpy()]
+
+
+def _confidences(guesses: Guesses) -> list[float]:
+    return [] if guesses.confidence is None else guesses.confidence.nan_to_num(0.0).tolist()

@@ -1,0 +1,110 @@
+"""A trained head in memory, as a pair's draft. It borrows its target's tables."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..backends import devices
+from ..backends.model import UNLIMITED, MakeLinear, Model, Tables
+from ..backends.plan import ModelPlan
+from ..drafters.head_model import HeadModel
+from ..drafters.planner.costs import Costs
+from ..drafters.planner.head_costs import HeadSeconds, time_head
+from ..events import Report
+from ..heads.build import build_head
+from ..heads.protocol import Head, HeadSpec, Linear
+from .head_source import HeadSource, Tensors
+
+WEIGHT_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 1}
+
+
+class _Borrowed:
+    """Lends the target's tables in the form that a head takes."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+
+    def embed(self, ids: Sequence[int]) -> Tensor:
+        return self.tables.embed(torch.as_tensor(ids, device=self.tables.device)).float()
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.tables.logits(hidden.to(self.tables.dtype))
+
+
+class HeadSizes:
+    """Answers what a pair asks of each of its models."""
+
+    prefill_chunk, takes_trees = UNLIMITED, True
+
+    def __init__(self, head: Head, plan: ModelPlan) -> None:
+        self.vocab_size, self.context = head.spec.vocab_size, head.spec.context
+        self.memory_bytes = head.spec.parameters * WEIGHT_BYTES[plan.precision]
+        self.cache_bytes = head.cache_bytes
+
+
+class _Vocabulary(NamedTuple):
+    """A head has no tokenizer of its own, so there is nothing to compare."""
+
+    finding: str
+    translated: bool = False
+    renumbered: int = 0
+
+
+@dataclass(frozen=True)
+class HeadDraft:
+    head: Head
+    model: HeadSizes
+    plan: ModelPlan
+    vocabulary: _Vocabulary
+    layers: int  # The target has so many.
+    _borrowed: _Borrowed
+
+    @classmethod
+    def place(
+        cls, source: HeadSource, plan: ModelPlan, tensors: Tensors, target: Model, report: Report
+    ) -> "HeadDraft":
+        report(f"Loading {source.name}", None)
+        # The CPU's kernels take float32 inputs, whichever dtype their weights have.
+        dtype = torch.float32 if plan.fused else getattr(torch, plan.dtype)
+        make = devices.backend_for(plan).linear_maker(plan.device, dtype, bool(plan.quantization))
+        linear = functools.partial(_linear, make, getattr(torch, plan.dtype), dtype)
+        borrowed = _Borrowed(target.tables)
+        head = build_head(source.spec, tensors, borrowed, linear, plan.device)
+        layers = source.target.config.get_text_config().num_hidden_layers
+        vocabulary = _Vocabulary(_finding(source.spec))
+        return cls(head, HeadSizes(head, plan), plan, vocabulary, layers, borrowed)
+
+    def set_up(self, target: Model, report: Report) -> "HeadDraft":
+        self._borrowed.tables = target.tables  # A self-check may have given the target another runner.
+        report("Warming up the head", None)
+        self.seconds(times=1)
+        return self
+
+    def open(self, places: int, tokens: int) -> HeadModel:
+        return HeadModel(self.head, places, tokens)
+
+    def seconds(self, times: int = 3) -> HeadSeconds:
+        return time_head(self.head, self._borrowed.tables, times)
+
+    def timed(self, costs: Costs) -> Costs:
+        return costs.with_head(self.seconds())
+
+
+def _linear(make: MakeLinear, kept: torch.dtype, inputs: torch.dtype, weight: Tensor) -> Linear:
+    """A head computes in float32, except for its products on a device that prefers fewer bits."""
+    product = make(weight.to(kept), None)
+    return product if inputs == torch.float32 else lambda rows: product(rows.to(inputs)).float()
+
+
+def _finding(spec: HeadSpec) -> str:
+    *others, last = map(str, spec.taps)
+    taps = f"states {', '.join(others)} and {last}" if others else f"state {last}"
+    how = f"up to {spec.block} tokens in one pass" if spec.block else "one token in each pass"
+    found = f"The {spec.title} head reads the target's hidden {taps}, and drafts {how}."
+    if spec.draft_vocab_size < spec.vocab_size:
+        found += f" It knows {spec.draft_vocab_size:,} of the target's {spec.vocab_size:,} tokens."
+    return found
