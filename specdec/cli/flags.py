@@ -33,7 +33,7 @@ BatchSize = Annotated[
 _MODEL_FLAGS = {
     "pair": ("NAME", "A pair of the pairs file. Left out: the first that suits this machine."),
     "target": ("MODEL", "A hub id or a folder, in place of a pair."),
-    "draft": ("MODEL", "A hub id or a folder."),
+    "draft": ("MODEL", "A model or a head, as a hub id or a folder; or mtp."),
     "revision": ("NAME", "The target's branch, tag or commit on the Hub."),
     "draft_revision": ("NAME", "The draft's branch, tag or commit on the Hub."),
     "tokenizer": ("MODEL", "A hub id or a folder, if not the target's."),

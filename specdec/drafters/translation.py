@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.model import Model
+from ..core.interfaces import Runner
 from ..core.sequence import TokenSequence, shared_length
 from ..core.tree import Tree
 from ..core.verifiers import Verdict
@@ -126,6 +127,8 @@ def _stretched(tokens: int) -> int:
 
 class TranslatedDraftModel(DraftModel):
     """Keeps only whole words in the cache, so the draft reads tokens as it was trained on them."""
+
+    runner: Runner
 
     def __init__(self, model: Model, translation: Translation, places: int, tokens: int) -> None:
         positions = min(_stretched(tokens), model.context)

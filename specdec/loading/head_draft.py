@@ -17,22 +17,8 @@ from ..drafters.planner.head_costs import HeadSeconds, time_head
 from ..events import Report
 from ..heads.build import build_head
 from ..heads.protocol import Head, HeadSpec, Linear
-from .head_source import HeadSource, Tensors
+from .head_source import HeadSource, Tensors, weight_bytes
 
-WEIGHT_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 1}
-
-
-class _Borrowed:
-    """Lends the target's tables in the form that a head takes."""
-
-    def __init__(self, tables: Tables) -> None:
-        self.tables = tables
-
-    def embed(self, ids: Sequence[int]) -> Tensor:
-        return self.tables.embed(torch.as_tensor(ids, device=self.tables.device)).float()
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        return self.tables.logits(hidden.to(self.tables.dtype))
 
 
 class HeadSizes:
@@ -42,7 +28,7 @@ class HeadSizes:
 
     def __init__(self, head: Head, plan: ModelPlan) -> None:
         self.vocab_size, self.context = head.spec.vocab_size, head.spec.context
-        self.memory_bytes = head.spec.parameters * WEIGHT_BYTES[plan.precision]
+        self.memory_bytes = weight_bytes(head.spec, plan)
         self.cache_bytes = head.cache_bytes
 
 
@@ -61,25 +47,22 @@ class HeadDraft:
     plan: ModelPlan
     vocabulary: _Vocabulary
     layers: int  # The target has so many.
-    _borrowed: _Borrowed
+    _tables: Tables
 
     @classmethod
     def place(
         cls, source: HeadSource, plan: ModelPlan, tensors: Tensors, target: Model, report: Report
     ) -> "HeadDraft":
         report(f"Loading {source.name}", None)
-        # The CPU's kernels take float32 inputs, whichever dtype their weights have.
-        dtype = torch.float32 if plan.fused else getattr(torch, plan.dtype)
-        make = devices.backend_for(plan).linear_maker(plan.device, dtype, bool(plan.quantization))
-        linear = functools.partial(_linear, make, getattr(torch, plan.dtype), dtype)
-        borrowed = _Borrowed(target.tables)
-        head = build_head(source.spec, tensors, borrowed, linear, plan.device)
+        tables, kept = target.tables, getattr(torch, plan.dtype)
+        backend = devices.backend_for(plan)
+        make = backend.linear_maker(str(tables.device), tables.dtype, bool(plan.quantization))
+        head = build_head(source.spec, tensors, tables, lambda w, bias: make(w.to(kept), bias))
         layers = source.target.config.get_text_config().num_hidden_layers
         vocabulary = _Vocabulary(_finding(source.spec))
-        return cls(head, HeadSizes(head, plan), plan, vocabulary, layers, borrowed)
+        return cls(head, HeadSizes(head, plan), plan, vocabulary, layers, tables)
 
-    def set_up(self, target: Model, report: Report) -> "HeadDraft":
-        self._borrowed.tables = target.tables  # A self-check may have given the target another runner.
+    def set_up(self, report: Report) -> "HeadDraft":
         report("Warming up the head", None)
         self.seconds(times=1)
         return self
@@ -88,16 +71,10 @@ class HeadDraft:
         return HeadModel(self.head, places, tokens)
 
     def seconds(self, times: int = 3) -> HeadSeconds:
-        return time_head(self.head, self._borrowed.tables, times)
+        return time_head(self.head, self._tables, times)
 
     def timed(self, costs: Costs) -> Costs:
         return costs.with_head(self.seconds())
-
-
-def _linear(make: MakeLinear, kept: torch.dtype, inputs: torch.dtype, weight: Tensor) -> Linear:
-    """A head computes in float32, except for its products on a device that prefers fewer bits."""
-    product = make(weight.to(kept), None)
-    return product if inputs == torch.float32 else lambda rows: product(rows.to(inputs)).float()
 
 
 def _finding(spec: HeadSpec) -> str:

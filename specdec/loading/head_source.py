@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ..backends.plan import ModelPlan
 from ..errors import SpecdecError
 from ..events import Report
 from ..heads.protocol import HeadSpec
@@ -65,6 +66,11 @@ def open_draft(
     own = target()
     spec = head_spec(files.name, config, own.config, own.name)
     return HeadSource(spec, files, own, config.get("dtype") or config.get("torch_dtype"))
+
+
+def weight_bytes(spec: HeadSpec, plan: ModelPlan) -> int:
+    """The target's tables are not counted, since the head has no copy of them."""
+    return spec.parameters * (1 if plan.quantization else getattr(torch, plan.dtype).itemsize)
 
 
 def _contents(file: Path) -> Tensors:

@@ -20,6 +20,7 @@ from huggingface_hub.errors import (
 
 from ..errors import NO_ROOM, SpecdecError, first_line
 from ..events import Report, quiet
+from ..heads.recognise import is_head
 from ..redaction import hide_secrets
 from . import model_files, revisions, transfer
 
@@ -42,8 +43,9 @@ def small_files(repo: str, report: Report) -> Path:
     """Fetches all but the weights. The Hub is not asked about a model that is already whole."""
     folder = _cached(repo)
     if folder and model_files.is_usable(folder):
-        is_adapter = (folder / model_files.ADAPTER_CONFIG).exists()  # It needs no tokenizer.
-        if is_adapter or model_files.has_tokenizer(folder):
+        if (folder / model_files.ADAPTER_CONFIG).exists() or model_files.has_tokenizer(folder):
+            return folder
+        if is_head(model_files.plain_config(folder)):  # Like an adapter, it needs no tokenizer.
             return folder
     return download(repo, SMALL_FILES, report)
 

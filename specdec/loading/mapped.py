@@ -22,6 +22,7 @@ _DTYPES = {
     "F8_E4M3": torch.float8_e4m3fn,
     "F8_E5M2": torch.float8_e5m2,
 }
+_INTEGERS = {"I64": torch.int64, "I32": torch.int32}
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,12 @@ class Stored:
         return raw.view(self.dtype).view(self.shape)
 
 
-def contents(file: Path) -> dict[str, Stored]:
-    """Returns a file's floating-point tensors by name. Raises if it is damaged or cut short."""
-    size = file.stat().st_size
+def contents(file: Path, integers: bool = False) -> dict[str, Stored]:
+    """Returns a file's floating-point tensors by name, and its `integers` if they are asked for.
+
+    It raises if the file is damaged or cut short.
+    """
+    size, dtypes = file.stat().st_size, _DTYPES | (_INTEGERS if integers else {})
     with file.open("rb") as stream:
         first = _LENGTH_BYTES + int.from_bytes(stream.read(_LENGTH_BYTES), "little")
         if first > size:
@@ -60,9 +64,9 @@ def contents(file: Path) -> dict[str, Stored]:
     header.pop("__metadata__", None)
     found = {}
     for name, entry in header.items():
-        if entry["dtype"] in _DTYPES:
+        if entry["dtype"] in dtypes:
             start, end = (first + offset for offset in entry["data_offsets"])
-            stored = Stored(file, start, _DTYPES[entry["dtype"]], tuple(entry["shape"]))
+            stored = Stored(file, start, dtypes[entry["dtype"]], tuple(entry["shape"]))
             if not first <= start <= end == start + stored.count * stored.dtype.itemsize <= size:
                 raise ValueError(f"{file.name} does not hold all of {name}")
             found[name] = stored

@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
+from typing import Any
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 TOKENIZER_FILES = ("vocab.json", "tokenizer.model", "tokenizer.json")
@@ -27,6 +28,13 @@ _FOREIGN = {
     "NeMo": (".nemo",),
     "torch.save": (".pt", ".pth", ".ckpt"),
 }
+
+
+def plain_config(folder: Path) -> dict[str, Any]:
+    """Returns config.json as plain data, or nothing if it is missing or damaged."""
+    with contextlib.suppress(*_DAMAGE, RecursionError):
+        return {**json.loads((folder / CONFIG).read_bytes())}
+    return {}
 
 
 def has_tokenizer(folder: Path) -> bool:

@@ -9,6 +9,8 @@ from urllib.parse import unquote
 from ..errors import SpecdecError
 from . import model_files, revisions
 
+MTP = "mtp"  # As a draft, this names the head among the target's own weights.
+
 _QUOTES = "\"'`\u201c\u201d\u2018\u2019"  # Windows' "Copy as path" adds the first of these.
 _UNSEEN = "\ufeff\u200b\u202a\u202c"  # Windows' Properties dialog adds some of these.
 _ON_HUB = re.compile(r"(?:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co|hf:/)/([^?#]*)", re.I)
@@ -56,6 +58,8 @@ def pinned(model: Any, revision: object, key: str = "revision") -> Any:
         raise SpecdecError(
             f"{key} is given, but there is no such model. Name one, or leave it out."
         )
+    if model == MTP:
+        raise SpecdecError(f"mtp is part of the target, and has its revision. Leave {key} out.")
     is_name = isinstance(model, str | os.PathLike)
     if not is_name or as_folder(name := tidy(str(model))):
         what = f"{model!s:.200} is a folder" if is_name else "This one is already loaded"

@@ -27,7 +27,7 @@ class Pair(LoadOptions):
     draft_revision: str | None = Field(default=None, description=_REVISION)
     target: str = Field(min_length=1, description="A hub id or a folder.")
     draft: str | None = Field(
-        default=None, validate_default=True, description="A hub id or a folder."
+        default=None, validate_default=True, description="A hub id, a folder or mtp."
     )
     tokenizer: str | None = Field(default=None, description="A hub id or a folder.")
     label: str | None = Field(default=None, description="The pair's name on the page.")

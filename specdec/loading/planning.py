@@ -13,6 +13,7 @@ from ..events import Report, quiet
 from ..settings import LoadOptions
 from . import apple, placement
 from .architecture import check_architecture
+from .head_source import HeadSource, open_draft
 from .placement import PlannedModel
 from .source import Source
 
@@ -31,8 +32,9 @@ def plan_pair(
     must_fit: bool = True,
 ) -> list[PlannedModel]:
     """Plans the target, and then the draft if there is one. `Source` explains `glance`."""
-    given = [target] if draft is None else [target, draft]
-    sources = [Source(model, report, glance) for model in given]
+    large = Source(target, report, glance)
+    drafts = [] if draft is None else [open_draft(draft, lambda: large, report, glance)]
+    sources = [large, *drafts]
     models = [plan_model(s, options, _device(s, options), i > 0) for i, s in enumerate(sources)]
     if options.device == "auto" and all(source.module is None for source in sources):
         models = _over_gpus(models, options) if devices.gpus() else _without_a_gpu(models, options)
@@ -60,13 +62,15 @@ def in_8_bits(models: list[PlannedModel], options: LoadOptions) -> list[PlannedM
 
 
 def plan_model(
-    source: Source,
+    source: Source | HeadSource,
     options: LoadOptions,
     device: str,
     is_draft: bool,
     shares: tuple[tuple[str, int], ...] = (),
 ) -> PlannedModel:
     """Starts from the reference back end's plan, and offers the model to the device's back end."""
+    if isinstance(source, HeadSource):
+        return PlannedModel(source, _plan_head(source, options, device))
     check_architecture(source)
     # `quantize` is for the target alone, and `draft_quantize` for the draft.
     options = options.model_copy(update={"quantize" if is_draft else "draft_quantize": None})
@@ -86,12 +90,27 @@ def plan_model(
     return PlannedModel(source, plan if plan.fused else linear_layers.planned(source, plan))
 
 
+def _plan_head(head: HeadSource, options: LoadOptions, device: str) -> ModelPlan:
+    """A head's passes are torch's, but on a CPU our kernels multiply its weights."""
+    if device == "cpu" and options.runner != "reference" and importlib.util.find_spec("numba"):
+        asked = head.stored_dtype if options.dtype == "auto" else options.dtype
+        dtype = "bfloat16" if asked == "bfloat16" else "float32"
+        reason = f"{head.spec.title} head, its matrices on our kernels"
+        rounding = INT8 if options.draft_quantize else None
+        return ModelPlan(head.name, device, dtype, reason, True, rounding)
+    dtype = _module_dtype(head.target, device) if options.dtype == "auto" else options.dtype
+    return ModelPlan(head.name, device, dtype, f"{head.spec.title} head, on torch")
+
+
 def _over_gpus(models: list[PlannedModel], options: LoadOptions) -> list[PlannedModel]:
     target, *drafts = models
     # Neither bitsandbytes nor the fused runner can run offloaded layers.
     offload = not target.plan.quantization and options.runner != "fused"
     draft_bytes = sum(draft.needs_bytes for draft in drafts)
     shares, home = placement.arrange(target.needs_bytes, draft_bytes, devices.gpus(), offload)
+    if any(isinstance(draft.source, HeadSource) for draft in drafts):  # It stays with the target.
+        shares, _ = placement.arrange(target.needs_bytes + draft_bytes, 0, devices.gpus(), offload)
+        home = shares[0][0]
     spread = shares if len(shares) > 1 else ()
     target = plan_model(target.source, options, shares[0][0], False, spread)
     return [target, *(plan_model(draft.source, options, home, True) for draft in drafts)]
@@ -115,7 +134,8 @@ def _without_a_gpu(on_cpu: list[PlannedModel], options: LoadOptions) -> list[Pla
     return [PlannedModel(source, replace(plan, left_out=notes)) for source, plan in on_cpu]
 
 
-def _device(source: Source, options: LoadOptions) -> str:
+def _device(source: Source | HeadSource, options: LoadOptions) -> str:
+    source = source.target if isinstance(source, HeadSource) else source
     if options.device != "auto":
         return devices.check_device(options.device)
     device = devices.best_device() if source.module is None else str(input_device(source.module))

@@ -38,10 +38,18 @@ def start_event(request: Request, rival: Method = BASELINE) -> Event:
 
 
 def models(loaded: LoadedPair, tokens: int) -> list[dict[str, Any]]:
-    compared = {}
+    compared: dict[str, Any] = {}
     if loaded.draft:
         vocabulary = loaded.draft.vocabulary
         compared = {"renumbered": vocabulary.renumbered, "tokenizers": vocabulary.finding}
+    if head := loaded.head:
+        spec = head.head.spec
+        compared["head"] = {
+            "kind": spec.title,
+            "taps": list(spec.taps),
+            "layers": head.layers,
+            "block": spec.block or 0,
+        }
     return [
         model.plan.as_data()
         | {

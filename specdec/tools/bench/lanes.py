@@ -8,6 +8,7 @@ from ...backends import devices
 from ...engine.request import Request
 from ...engine.session import Session
 from ...engine.turns import open_lanes, take_turns
+from ...loading.draft import Draft
 from ...methods import Method
 from .figures import Run
 
@@ -38,7 +39,8 @@ def weigh(requests: Sequence[Request], method: Method, lanes: int) -> tuple[int,
     """Returns the method's peak memory on these requests, and the process's private memory."""
     pair = requests[0].pair
     private, models = 0, [pair.target]
-    if pair.draft and method.model:
+    weights = sum(model.weight_bytes for model in pair.footprints()[: 2 if method.model else 1])
+    if isinstance(pair.draft, Draft) and method.model:
         models.append(pair.draft.model)
 
     def run() -> None:
@@ -51,4 +53,4 @@ def weigh(requests: Sequence[Request], method: Method, lanes: int) -> tuple[int,
     # allocate its own.
     _taken = [model.runner(lanes, 1) for model in models]
     growth = devices.memory_growth(run, pair.plan.device)
-    return sum(model.memory_bytes for model in models) + growth, private
+    return weights + growth, private

@@ -10,6 +10,7 @@ from ...backends.reference import loader
 from ...backends.reference.runner import ReferenceModel
 from ...errors import SpecdecError
 from ...events import Report
+from ...loading.draft import Draft
 from ...loading.loaded_pair import LoadedPair
 from ...loading.placement import PlannedModel, shortage
 from ...loading.source import Source
@@ -39,7 +40,8 @@ class PeerModels:
 
     def _assistant(self, dtype: str) -> ReferenceModel:
         draft = self._pair.draft
-        assert draft is not None
+        if not isinstance(draft, Draft):
+            raise SpecdecError("The draft is a head, which the peer is not set up for.")
         if draft.vocabulary.translated:
             raise SpecdecError("The draft has another tokenizer, which the peer is not set up for.")
         if draft.vocabulary.renumbered:

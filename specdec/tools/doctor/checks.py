@@ -12,6 +12,7 @@ from ...backends.plan import ModelPlan
 from ...core.tree import Tree
 from ...errors import quoted
 from ...events import Report
+from ...loading.draft import Draft
 from ...loading.loaded_pair import LoadedPair
 from ...settings import LoadOptions
 from . import stand_ins
@@ -58,7 +59,7 @@ def _against_transformers(device: str, report: Report) -> Iterator[tuple[str, bo
     while choices:
         options = LoadOptions.parse({"device": device, **choices.pop()})
         pair = LoadedPair.load(module, module, None, options, report)
-        assert pair.draft is not None
+        assert isinstance(pair.draft, Draft)
         for model, plan in ((pair.target, pair.plan), (pair.draft.model, pair.draft.plan)):
             models[plan.precision] = model, plan
         if pair.plan.fused and pair.plan.precision == "bfloat16":  # Our kernels also take 4 bits.

@@ -10,6 +10,8 @@ from ...core.tree import Tree
 from ...drafters.planner.costs import least_time
 from ...errors import quoted
 from ...events import Report
+from ...loading.draft import Draft
+from ...loading.head_draft import HeadDraft
 from ...loading.loaded_pair import LoadedPair
 from ...settings import LoadOptions
 from . import stand_ins
@@ -23,7 +25,7 @@ def of_pair(pair: LoadedPair, models: str, report: Report) -> dict[str, Any]:
     process = psutil.Process()
     psutil.cpu_percent(), process.cpu_percent()  # Each counts from its last call.
     passes = _time(pair.target, [rows for rows in _ROWS if rows <= pair.target.context])
-    step = _time(pair.draft.model, [1])[1] if pair.draft else None
+    step = _draft_step(pair.draft) if pair.draft else None
     others = psutil.cpu_percent() - process.cpu_percent() / (psutil.cpu_count() or 1)
     return {
         "device": pair.plan.location,
@@ -46,6 +48,11 @@ def of_stand_ins(device: str, report: Report) -> dict[str, Any]:
         return of_pair(pair, stand_ins.SHAPES, report)
     except Exception as error:  # A report is wanted most from a machine where this fails.
         return {"device": device, "models": stand_ins.SHAPES, "problem": quoted(error)}
+
+
+def _draft_step(draft: Draft | HeadDraft) -> float:
+    """A head's first step of a round includes its whole block, if it drafts one."""
+    return draft.seconds().first if isinstance(draft, HeadDraft) else _time(draft.model, [1])[1]
 
 
 def _time(model: Model, sizes: list[int]) -> dict[int, float]:

@@ -64,7 +64,7 @@ def describe(planned: PlannedModel) -> dict[str, Any]:
     source, data = planned.source, planned.plan.as_data()
     return {
         "name": data["name"],
-        "architecture": source.config.model_type,
+        "architecture": source.architecture,
         "parameters": source.parameters,
         "downloaded": source.has_weights(),
         "needs_bytes": planned.needs_bytes,

@@ -51,7 +51,7 @@ def pair_fields(catalogue: Catalogue, first: FirstPair, public: bool) -> dict[st
             filterable=False,
             elem_id="precision",
         )
-    hints = {"target": "big model: hub id or folder", "draft": "small model, or empty"}
+    hints = {"target": "big model: hub id or folder", "draft": "small model, head, mtp or empty"}
     with gr.Column(visible=False, elem_id="own") as own:
         names = {
             name: gr.Textbox("", label=name.title(), placeholder=hint, max_lines=1, elem_id=name)

@@ -1,4 +1,4 @@
-"""A pair's draft in memory, which is either a model of its own or a head on the target."""
+"""A draft model in memory, with the way in which its tokens line up with the target's."""
 
 import functools
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class Draft:
             vocabulary = Vocabulary(*sizes, *tokens)
         return cls(devices.backend_for(plan).load(source, plan, report), plan, vocabulary)
 
-    def set_up(self, target: Model, report: Report) -> "Draft":
+    def set_up(self, report: Report) -> "Draft":
         backend = devices.backend_for(self.plan)
         return Draft(*backend.warm_up(self.model, self.plan, report), self.vocabulary)
 
