@@ -39,6 +39,10 @@ class Answer:
     run: Timed
 
     @property
+    def text(self) -> list[int]:
+        return [*self.question.prompt, *self.run.tokens]
+
+    @property
     def reading_seconds(self) -> float:
         return self.run.steps[0].seconds.prefill
 

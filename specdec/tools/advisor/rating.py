@@ -13,12 +13,14 @@ from ...settings import MAX_GAMMA
 from .answers import Sample
 from .prices import Hits, chain_pace, hits_of
 from .replay import replay
+from .states import States
 from .timing import Allowance, side_by_side
 
 LOOKUP = "lookup"
 # A longer chain would leave fewer tokens unguessed, but its replay would take longer.
 _REPLAYED_CHAIN = Method.of("chain", 4)
 _LOOKUPS = [Method.of(LOOKUP, gamma) for gamma in (1, 2, 3, 4, 5, 6, 7, 8, 12, 16)]
+_HEAD_GAMMAS = 2, 4, 8, 16  # A head guesses worse the deeper it drafts, so each is replayed.
 _OPENING = 40  # A real run writes this many tokens of an answer.
 
 Paces = dict[Method, dict[int, float]]  # It holds the price of a token, by the answer's index.
@@ -34,6 +36,7 @@ class Rating:
     step_cost: float | None = None
     tokenizers: str | None = None
     translated: bool = False
+    head: str | None = None  # It holds the kind of a trained head.
     same_size: bool = True  # It is true if its vocabulary has the size of the target's.
     memory: dict[str, int] | None = None
     paces: Paces = field(default_factory=lambda: defaultdict(dict))
@@ -59,6 +62,7 @@ class Rater:
             rating.tokenizers = draft.vocabulary.finding
             rating.translated = draft.vocabulary.translated
             rating.same_size = draft.model.vocab_size == pair.target.vocab_size
+        rating.head = pair.head.head.spec.kind if pair.head else None
 
     def credit_with_the_answers(self) -> None:
         """This candidate wrote them at gamma auto, so that needs no replay and no other run."""
@@ -69,10 +73,11 @@ class Rater:
         self.rating.measured[method] = self._sample.speedup(dict(enumerate(r.pace for r in runs)))
 
     def predict(self, with_auto: bool, time: Allowance, report: Report) -> None:
-        methods = [_REPLAYED_CHAIN] if self._pair.draft else _LOOKUPS
+        methods = self._fixed_methods()
+        typical = max((m.gamma for m in methods if int(m.gamma) <= 4), key=int)
         methods = [*methods, fastest(self._pair)] if with_auto else methods
         replays = list(self._replays(methods, time, report))
-        usual = [step for _, method, steps in replays if method.gamma == 4 for step in steps]
+        usual = [step for _, method, steps in replays if method.gamma == typical for step in steps]
         stats, notes = Stats.of(usual), (note for step in usual for note in step.notes)
         self.rating.alpha, self.rating.guessed = stats.alpha, stats.drafted > 0
         self.rating.stopped = next((note for note in notes if note.startswith(STOPPED)), None)
@@ -80,7 +85,7 @@ class Rater:
         for index, method, steps in replays:
             length = len(self._sample.answers[index].run.tokens)
             for paces, tokens in ((self.rating.paces, length), (self._openings, _OPENING)):
-                if method == _REPLAYED_CHAIN:
+                if method == _REPLAYED_CHAIN and not self._pair.head:
                     hits = hits_of(steps)[: min(tokens, length)]
                     self._price_chains(paces, index, hits, step_cost)
                 else:
@@ -91,6 +96,7 @@ class Rater:
         overall = {m: self._sample.speedup(self.rating.paces[m]) for m in self._openings}
         best = max((m for m in overall if m.gamma != "auto"), key=overall.__getitem__)
         others = [Method.of(best.name, 2), Method.of(best.name, 8)] if self._pair.draft else []
+        others = [method for method in others if method in overall]
         methods = [*dict.fromkeys([best, *others, *(m for m in overall if m.gamma == "auto")])]
 
         def oddness(index: int) -> tuple[bool, float]:
@@ -106,6 +112,12 @@ class Rater:
         shown = time.showing(report, f"Timing real runs with {self.rating.draft}", lambda: 0)
         runs = side_by_side(request, methods, lambda n: n >= _OPENING or time.left <= 0, shown)
         self.rating.measured |= {method: 1 / run.pace for method, run in runs.items()}
+
+    def _fixed_methods(self) -> list[Method]:
+        if head := self._pair.head:
+            deepest = head.head.spec.block or 8
+            return [*dict.fromkeys(Method.of("chain", min(g, deepest)) for g in _HEAD_GAMMAS)]
+        return [_REPLAYED_CHAIN] if self._pair.draft else _LOOKUPS
 
     def _price_chains(self, paces: Paces, index: int, hits: Hits, step: float) -> None:
         limit = self._sample.answers[index].question.limit
@@ -129,7 +141,11 @@ class Rater:
             # An answer may take twice its share, because most replays need far less than theirs.
             share = min(1, 2 * lengths[index] / sum(lengths[index:]))
             seconds = time.left * share / len(methods)
+            states = None
+            if pair.head:
+                states = States(pair.target, pair.head.head.spec.taps, answer.text)
+                states.reach(len(answer.question.prompt))
             for method in methods:
                 own = Allowance(seconds)
-                yield index, method, replay(pair, answer, method, self._prices, own, shown)
+                yield index, method, replay(pair, answer, method, self._prices, own, shown, states)
                 done += 1

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from ...backends.model import Model
-from ...core.interfaces import Runner
+from ...core.interfaces import Features, Runner
 from ...core.stopwatch import Stopwatch
 from ...core.tree import Tree
 from ...engine.session import Session
@@ -16,6 +16,7 @@ from ...loading.loaded_pair import LoadedPair
 from ...methods import Method
 from .answers import Answer
 from .prices import Prices
+from .states import States
 from .timing import Allowance, until
 
 
@@ -26,11 +27,15 @@ def replay(
     prices: Prices,
     time: Allowance,
     report: Report,
+    states: States | None = None,
 ) -> list[Step]:
-    """Returns the rounds that the method would take, until time is up but at least one."""
+    """Returns the rounds that the method would take, until time is up but at least one.
+
+    A head needs the answer's `states`, which all its replays of that answer can share.
+    """
     pair.costs(report)  # The real target is timed first, and the scripted pair keeps its costs.
     tokens = answer.run.tokens
-    script = _Script(pair.target, [*answer.question.prompt, *tokens], prices)
+    script = _Script(pair.target, answer.text, prices, states)
     request = answer.question.request(replace(pair, target=cast(Model, script)), stop=())
     rounds, steps = Session([request], method, report).steps(), []
     for step in until(lambda written: written >= len(tokens) or time.left <= 0, rounds):
@@ -42,9 +47,10 @@ def replay(
 class _Script(Runner):
     """Stands for the target and for its one Runner, and is sure of each next token of one text."""
 
-    def __init__(self, target: Model, text: Sequence[int], prices: Prices) -> None:
+    def __init__(self, target: Model, text: Sequence[int], prices: Prices, states: States | None) -> None:
         self._target, self._text, self._prices = target, text, prices
         self._read, self._stopwatch = 0, _ChargedStopwatch()  # Its cache is a count of tokens.
+        self._states, self._handed = states, 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._target, name)
@@ -53,7 +59,7 @@ class _Script(Runner):
         return self
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
-        self._read += len(prompts[0])
+        self._advance(len(prompts[0]))
 
     def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
         """A node that leaves the text gets the logits of its depth, which no verifier reads."""
@@ -65,10 +71,18 @@ class _Script(Runner):
         return {0: logits}
 
     def commit(self, paths: Mapping[int, Sequence[int]]) -> None:
-        self._read += len(paths[0])
+        self._advance(len(paths[0]))
 
     def clear(self, place: int) -> None:
-        self._read = 0
+        self._read = self._handed = 0
+
+    def tap(self, taps: Sequence[int]) -> None:
+        """The states that it was given have the head's taps."""
+
+    def features(self, place: int) -> Features:
+        assert self._states is not None
+        start, self._handed = self._handed, self._read
+        return Features(start, self._states.between(start, self._read))
 
     def fork(self) -> Runner:
         raise NotImplementedError("A replay has one lane.")
@@ -76,6 +90,11 @@ class _Script(Runner):
     def stopwatch(self) -> Stopwatch:
         self._stopwatch = _ChargedStopwatch()
         return self._stopwatch
+
+    def _advance(self, tokens: int) -> None:
+        self._read += tokens
+        if self._states:  # If the real target read later, its time would count as drafting.
+            self._states.reach(self._read)
 
 
 class _ChargedStopwatch(Stopwatch):

@@ -27,6 +27,7 @@ _NO_GAIN = "# No fixed gamma paid on this machine. This came closest, so measure
 _OTHER_VOCABULARY = (
     "# A better draft was passed over: vLLM needs one with the same vocabulary, of the same size."
 )
+_NO_HEADS = "# A better draft was passed over: it is a head, which this script cannot load."
 _SAME_SIZE = (
     "# The tokenizers differ, but transformers takes vocabularies of one size to be the same:",
     "# expect it to accept few drafts.",
@@ -56,10 +57,14 @@ def texts(setup: Setup, findings: Findings) -> dict[str, str]:
     """Gives each engine the best fixed gamma that it can run. Both can run lookup."""
     ranked, ratings = findings.ranked(fixed=True), findings.ratings
     servable = (r for r in ranked if ratings[r.draft].same_size and not ratings[r.draft].translated)
-    engines = {"transformers": (for_transformers, ranked[0]), "vllm": (for_vllm, next(servable))}
+    headless = (r for r in ranked if not ratings[r.draft].head)
+    engines = {
+        "transformers": (for_transformers, next(headless), _NO_HEADS),
+        "vllm": (for_vllm, next(servable), _OTHER_VOCABULARY),
+    }
     found = {}
-    for engine, (write, best) in engines.items():
-        remarks = [_NO_GAIN] * (not best.pays) + [_OTHER_VOCABULARY] * (best != ranked[0])
+    for engine, (write, best, why) in engines.items():
+        remarks = [_NO_GAIN] * (not best.pays) + [why] * (best != ranked[0])
         found[engine] = "\n".join([*remarks, write(setup, ratings[best.draft], int(best.gamma))])
     return found
 
@@ -144,6 +149,8 @@ def for_vllm(setup: Setup, rating: Rating, gamma: int) -> str:
     config: dict[str, Any] = {"method": "draft_model", "model": _path(rating.draft)}
     if revision := _revision(rating.draft):
         config["revision"] = revision
+    if rating.head:  # vLLM's names for the kinds of head are ours, and it finds MTP in the target.
+        config = {"method": "mtp"} if rating.head == "mtp" else config | {"method": rating.head}
     if rating.draft == LOOKUP:
         config = {"method": "ngram", "prompt_lookup_min": 1, "prompt_lookup_max": LONGEST_KEY}
     elif not _is_greedy(settings):  # vLLM drafts greedily by default, but the rated draft sampled.

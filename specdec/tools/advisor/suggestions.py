@@ -4,7 +4,8 @@ import contextlib
 
 from ...errors import SpecdecError
 from ...events import Report
-from ...loading.naming import parts
+from ...loading.head_source import HeadSource, open_draft
+from ...loading.naming import MTP, parts
 from ...loading.pairs import Catalogue
 from ...loading.source import Source
 
@@ -27,13 +28,14 @@ def suggest(target: str, catalogue: Catalogue, report: Report) -> dict[str, str 
     for name in dict.fromkeys([*own, *others]):
         report("Looking for drafts in the pairs file", None)
         try:
-            small = Source(name, report, glance=True)
-        except SpecdecError as error:  # It is gated or out of reach.
+            small = open_draft(name, lambda: large, report, glance=True)
+        except SpecdecError as error:  # It is gated or out of reach, or is a head for another target.
             if name in own:
                 found[name] = str(error)
             continue
         with contextlib.suppress(SpecdecError):  # It may not be a causal language model.
-            if name in own or _is_smaller_kin(small, large):
+            # Sizes alone cannot tell that a head was trained for this target, unless it is in it.
+            if name in (*own, MTP) or _is_smaller_kin(small, large):
                 if downloads + (size := _download_bytes(small)) > _MOST_DOWNLOADED:
                     found[name] = f"It is a download of about {size / 1e9:.1f} GB. {_TO_TRY}"
                 elif list(found.values()).count(None) >= _MOST_TRIED:
@@ -43,12 +45,14 @@ def suggest(target: str, catalogue: Catalogue, report: Report) -> dict[str, str 
     return found
 
 
-def _is_smaller_kin(small: Source, large: Source) -> bool:
+def _is_smaller_kin(small: Source | HeadSource, large: Source) -> bool:
+    if isinstance(small, HeadSource):
+        return False
     ours, theirs = (source.config.get_text_config() for source in (small, large))
     slack = _PADDING * theirs.vocab_size if ours.model_type == theirs.model_type else 0
     return abs(ours.vocab_size - theirs.vocab_size) <= slack and small.parameters < large.parameters
 
 
-def _download_bytes(source: Source) -> int:
+def _download_bytes(source: Source | HeadSource) -> int:
     width = 4 if source.stored_dtype == "float32" else 2
     return 0 if source.has_weights() else width * source.parameters
