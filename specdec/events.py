@@ -108,7 +108,7 @@ class HeadRound:
     block: bool  # If so, one pass gave all its drafts. Otherwise each pass went one token deeper.
     read: Count  # It read the target's hidden states at so many positions.
     passes: Count
-    # Each node has the head's own estimate that it is kept if its parent is, or None without one.
+    # Each draft has DSpark's confidence, or else the head's probability. Other nodes have None.
     confidences: tuple[Share | None, ...]
 
 

@@ -87,7 +87,12 @@ class ModelAcceptance:
         return (self._belief.weights @ self._usual).tolist()
 
     def rate(
-        self, tokens: np.ndarray, logits: np.ndarray, copied: int | None, copy_chance: float, confidence: float | None = None
+        self,
+        tokens: np.ndarray,
+        logits: np.ndarray,
+        copied: int | None,
+        copy_chance: float,
+        confidence: float | None = None,
     ) -> Guesses:
         """Rates the draft's best tokens, which come best first, together with lookup's guess."""
         weights = np.exp((logits - logits[0]) / self._BLUR[:, None])

@@ -28,7 +28,9 @@ class ChainDrafter(Drafter):
         self._model, self._gamma, self._noise = context.model, context.budget.depth, context.noise
 
     def propose(self, sequences: Mapping[int, TokenSequence]) -> dict[int, Tree]:
-        reaches = {place: self._model.reach(place, s, self._gamma) for place, s in sequences.items()}
+        reaches = {
+            place: self._model.reach(place, s, self._gamma) for place, s in sequences.items()
+        }
         chains = {place: sequence.root for place, sequence in sequences.items()}
         for depth in range(max(reaches.values())):
             growing = {place: chain for place, chain in chains.items() if depth < reaches[place]}

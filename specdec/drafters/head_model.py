@@ -1,11 +1,15 @@
 """A trained head as a draft model. It reads the target's hidden states instead of the text."""
 
+import collections
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..core.chances import Question, answer
 from ..core.interfaces import Runner, Scorer
+from ..core.sampling import Sampler
 from ..core.sequence import TokenSequence
 from ..core.tree import Tree
 from ..core.verifiers import Verdict
@@ -72,20 +76,10 @@ class HeadModel(DraftModel):
         own = self._places[place]
         if not own.passes:
             return step
-        tree, sure = self._guessed[place].tree, own.confidences
-        known, found, seen = {-1: 0}, [], set()  # `known` has the head's node for each of the step's.
-        for index, node in enumerate(step.nodes):
-            parent = known.get(node.parent)
-            if parent is not None:
-                twins = (at for at in tree.children(parent) if tree.tokens[at] == node.token)
-                known |= {index: at for at in twins}
-            # A confidence is about the first guess after a node, and not about its siblings.
-            is_first = node.source != "target" and node.parent not in seen
-            found.append(sure[parent] if sure and is_first and parent is not None else None)
-            seen.add(node.parent)
         is_block = self.spec.block is not None
         passes = 1 if is_block else own.passes
-        return replace(step, head=HeadRound(is_block, own.read, passes, tuple(found)))
+        sure = _by_node(step, self._guessed[place], own.confidences)
+        return replace(step, head=HeadRound(is_block, own.read, passes, sure))
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
         """Takes all that `admit` returned at once, after the target has read it."""
@@ -138,6 +132,25 @@ class HeadModel(DraftModel):
 
     def _why_full(self, sequence: TokenSequence) -> str:
         return f"the head reads only {self._context:,} tokens"
+
+
+def _by_node(step: Step, guessed: Guessed, stated: Sequence[float]) -> tuple[float | None, ...]:
+    """A stated confidence is about a node's first guess. Any other guess gets its probability."""
+    branches: dict[int, list[int]] = {-1: []}
+    children = collections.defaultdict(list)
+    for index, node in enumerate(step.nodes):
+        if node.source != "target":
+            branches[index] = [*branches[node.parent], node.token]
+            children[node.parent].append(index)
+    found: dict[int, float] = {}
+    for parent, indices in children.items():
+        *path, at = guessed.tree.path_of(branches[parent])
+        if len(path) == len(branches[parent]):  # Otherwise lookup went on where the head did not.
+            question = Question(guessed.logits, at, (), [step.nodes[i].token for i in indices])
+            for index, (logprob, _) in zip(indices, answer(question, Sampler(0)), strict=True):
+                found[index] = math.exp(logprob)
+            found |= {indices[0]: stated[at]} if stated else {}
+    return tuple(map(found.get, range(len(step.nodes))))
 
 
 def rows_of(guesses: Guesses) -> list[np.ndarray]:

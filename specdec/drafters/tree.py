@@ -57,7 +57,9 @@ class TreeDrafter(Drafter):
         steps = 0
         while self._model and (chosen := self._to_read(steps)):
             places = dict.fromkeys(place for place, _ in chosen)
-            self._planner.spend(1, [growers[place].behind for place in places], self._unopened(places))
+            self._planner.spend(
+                1, [growers[place].behind for place in places], self._unopened(places)
+            )
             for place, node in chosen:
                 growers[place].read.append(node)
             trees = {place: growers[place].to_read() for place in places}
@@ -174,7 +176,10 @@ class _Grower:
         return as_tree(self._sequence.tokens[-1], self.read[1:])
 
     def expand(
-        self, logits: Sequence[np.ndarray], confidences: Sequence[float], acceptance: ModelAcceptance
+        self,
+        logits: Sequence[np.ndarray],
+        confidences: Sequence[float],
+        acceptance: ModelAcceptance,
     ) -> None:
         sampler = self._sequence.sampler
         for at, own in enumerate(logits, len(self.read) - len(logits)):

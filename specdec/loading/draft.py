@@ -1,26 +1,16 @@
 """A draft model in memory, with the way in which its tokens line up with the target's."""
 
-import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
-
-import torch
-from torch import Tensor
+from dataclasses import dataclass
+from typing import Any
 
 from ..backends import devices
-from ..backends.model import UNLIMITED, MakeLinear, Model, Tables
+from ..backends.model import Model
 from ..backends.plan import ModelPlan
 from ..drafters.draft_model import DraftModel, MappedDraftModel
-from ..drafters.head_model import HeadModel
 from ..drafters.planner.costs import Costs
-from ..drafters.planner.head_costs import HeadSeconds, time_head
 from ..drafters.translation import TranslatedDraftModel, Translation
 from ..drafters.vocabulary import Vocabulary, are_akin
 from ..events import Report
-from ..heads.build import build_head
-from ..heads.protocol import Head, HeadSpec, Linear
-from .head_source import HeadSource, Tensors
 from .source import Source
 
 

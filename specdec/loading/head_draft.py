@@ -1,24 +1,22 @@
 """A trained head in memory, as a pair's draft. It borrows its target's tables."""
 
-import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from ..backends import devices
-from ..backends.model import UNLIMITED, MakeLinear, Model, Tables
+from ..backends.model import UNLIMITED, Model, Tables
 from ..backends.plan import ModelPlan
 from ..drafters.head_model import HeadModel
 from ..drafters.planner.costs import Costs
 from ..drafters.planner.head_costs import HeadSeconds, time_head
 from ..events import Report
 from ..heads.build import build_head
-from ..heads.protocol import Head, HeadSpec, Linear
+from ..heads.protocol import Head, HeadSpec
 from .head_source import HeadSource, Tensors, weight_bytes
-
+from .naming import parts
 
 
 class HeadSizes:
@@ -46,8 +44,7 @@ class HeadDraft:
     model: HeadSizes
     plan: ModelPlan
     vocabulary: _Vocabulary
-    layers: int  # The target has so many.
-    _tables: Tables
+    tables: Tables  # These are the target's.
 
     @classmethod
     def place(
@@ -58,9 +55,8 @@ class HeadDraft:
         backend = devices.backend_for(plan)
         make = backend.linear_maker(str(tables.device), tables.dtype, bool(plan.quantization))
         head = build_head(source.spec, tensors, tables, lambda w, bias: make(w.to(kept), bias))
-        layers = source.target.config.get_text_config().num_hidden_layers
-        vocabulary = _Vocabulary(_finding(source.spec))
-        return cls(head, HeadSizes(head, plan), plan, vocabulary, layers, tables)
+        vocabulary = _Vocabulary(_finding(source.spec, source.target.name))
+        return cls(head, HeadSizes(head, plan), plan, vocabulary, tables)
 
     def set_up(self, report: Report) -> "HeadDraft":
         report("Warming up the head", None)
@@ -71,17 +67,19 @@ class HeadDraft:
         return HeadModel(self.head, places, tokens)
 
     def seconds(self, times: int = 3) -> HeadSeconds:
-        return time_head(self.head, self._tables, times)
+        return time_head(self.head, self.tables, times)
 
     def timed(self, costs: Costs) -> Costs:
         return costs.with_head(self.seconds())
 
 
-def _finding(spec: HeadSpec) -> str:
+def _finding(spec: HeadSpec, target: str) -> str:
     *others, last = map(str, spec.taps)
     taps = f"states {', '.join(others)} and {last}" if others else f"state {last}"
     how = f"up to {spec.block} tokens in one pass" if spec.block else "one token in each pass"
     found = f"The {spec.title} head reads the target's hidden {taps}, and drafts {how}."
     if spec.draft_vocab_size < spec.vocab_size:
         found += f" It knows {spec.draft_vocab_size:,} of the target's {spec.vocab_size:,} tokens."
+    if spec.trained_for and PurePath(parts(target)[0]).name not in spec.trained_for:
+        found += f" It was trained for {spec.trained_for}."
     return found

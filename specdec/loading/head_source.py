@@ -62,7 +62,7 @@ def open_draft(
     try:
         return Source(given, report, glance)
     except IsHead as found:
-        files, config = found.files, found.config
+        files, config = found.files, model_files.plain_config(found.files.folder)
     own = target()
     spec = head_spec(files.name, config, own.config, own.name)
     return HeadSource(spec, files, own, config.get("dtype") or config.get("torch_dtype"))

@@ -1,9 +1,10 @@
 """A loaded pair is a target and its draft in memory, with what they share."""
 
 import contextlib
+import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,13 +12,13 @@ from ..backends import devices
 from ..backends.memory import shortage_refused
 from ..backends.model import Model
 from ..backends.plan import ModelPlan
-from ..drafters.draft_model import DraftModel, MappedDraftModel
 from ..drafters.planner.costs import Costs
-from ..drafters.translation import TranslatedDraftModel, Translation
-from ..drafters.vocabulary import Vocabulary, are_akin
 from ..errors import SpecdecError
 from ..events import Report, quiet
 from ..settings import LoadOptions
+from .draft import Draft
+from .head_draft import HeadDraft, HeadSizes
+from .head_source import HeadSource, open_draft
 from .naming import parts, tidy
 from .placement import PlannedModel, check_memory
 from .planning import plan_model, plan_pair
@@ -34,28 +35,11 @@ class Footprint(NamedTuple):
     cache_bytes: int  # This is the size of one sequence's cache.
 
 
-@dataclass(frozen=True)
-class Draft:
-    model: Model
-    plan: ModelPlan
-    vocabulary: Vocabulary | Translation
-
-    def set_up(self, report: Report) -> "Draft":
-        backend = devices.backend_for(self.plan)
-        return Draft(*backend.warm_up(self.model, self.plan, report), self.vocabulary)
-
-    def open(self, places: int, tokens: int) -> DraftModel:
-        """Gives the model a cache for this many sequences of this many of the target's tokens."""
-        if isinstance(self.vocabulary, Translation):
-            return TranslatedDraftModel(self.model, self.vocabulary, places, tokens)
-        return MappedDraftModel(self.model, self.vocabulary, places, tokens)
-
-
 @dataclass
 class LoadedPair:
     target: Model
     plan: ModelPlan
-    draft: Draft | None
+    draft: Draft | HeadDraft | None
     tokenizer: Any
     eos: tuple[int, ...]
     stops: tuple[str, ...] = ()  # These are the checkpoint's own stop strings.
@@ -80,22 +64,21 @@ class LoadedPair:
         """
         report("Reading the models' configs", None)
         large, *rest = plan_pair(target, draft, options, report)
-        tokenizer = _tokenizer(large.source, tokenizer, report)
-        ends = large.source.eos_token_ids(tokenizer), large.source.stop_strings()
-        small = _place_draft(rest[0], large.source.vocab_size, tokenizer, report) if rest else None
-        return cls(large.load(report), large.plan, small, tokenizer, *ends)
+        tokenizer = _tokenizer(large.model, tokenizer, report)
+        ends = large.model.eos_token_ids(tokenizer), large.model.stop_strings()
+        return cls(*_placed([large, *rest], tokenizer, report), tokenizer, *ends)
 
     @classmethod
     def borrow(cls, target: Any, draft: Any) -> "LoadedPair":
         """Takes models as they are, to decode ids alone. It is quick, as it reads no tokenizer."""
-        large, *rest = plan_pair(target, draft, LoadOptions(runner="reference"))
-        small = _place_draft(rest[0], large.source.vocab_size, None, quiet) if rest else None
-        return cls(large.load(quiet), large.plan, small, None, ()).set_up()
+        models = plan_pair(target, draft, LoadOptions(runner="reference"))
+        return cls(*_placed(models, None, quiet), None, ()).set_up()
 
     def precompile(self) -> None:
         """Makes `set_up` quicker. It may be called after `place`, while there is no GPU yet."""
         for _, model, plan in self._models():
-            devices.backend_for(plan).precompile(model, plan)
+            if not isinstance(model, HeadSizes):
+                devices.backend_for(plan).precompile(model, plan)
 
     @shortage_refused("warming up", _TO_FIT)
     def set_up(self, report: Report = quiet) -> "LoadedPair":
@@ -108,11 +91,13 @@ class LoadedPair:
     @shortage_refused("loading the draft", _TO_FIT)
     def with_draft(self, draft: str, options: LoadOptions, report: Report = quiet) -> "LoadedPair":
         """Returns another pair on the same target, whose passes are not timed again."""
-        planned = plan_model(Source(draft, report), options, self.plan.device, is_draft=True)
+        source = open_draft(draft, lambda: Source(self.plan.name, report, glance=True), report)
+        planned = plan_model(source, options, self.plan.device, is_draft=True)
         if options.check_memory:
             check_memory([planned])
-        small = _place_draft(planned, self.target.vocab_size, self.tokenizer, report).set_up(report)
-        costs = self._costs.with_draft(small.model) if self._costs else None
+        finish = _draft_maker(planned, self.target.vocab_size, self.tokenizer, report)
+        small = finish(self.target).set_up(report)
+        costs = small.timed(self._costs) if self._costs else None
         return replace(self, draft=small, _costs=costs, _batch_costs=None)
 
     @shortage_refused("timing the models", _TO_FIT)
@@ -134,7 +119,13 @@ class LoadedPair:
 
     @shortage_refused("timing the models", _TO_FIT)
     def measure_costs(self, report: Report) -> Costs:
-        return Costs.measure(self.target, self.draft.model if self.draft else None, report)
+        model = self.draft.model if isinstance(self.draft, Draft) else None
+        costs = Costs.measure(self.target, model, report)
+        return self.head.timed(costs) if self.head else costs
+
+    @property
+    def head(self) -> HeadDraft | None:
+        return self.draft if isinstance(self.draft, HeadDraft) else None
 
     @property
     def takes_no_tree(self) -> str | None:
@@ -153,7 +144,7 @@ class LoadedPair:
         lines += [self.draft.vocabulary.finding] if self.draft else []
         return [*lines, *dict.fromkeys(n for _, _, plan in self._models() for n in plan.left_out)]
 
-    def _models(self) -> list[tuple[str, Model, ModelPlan]]:
+    def _models(self) -> list[tuple[str, Model | HeadSizes, ModelPlan]]:
         drafts = [("Draft", self.draft.model, self.draft.plan)] if self.draft else []
         return [("Target", self.target, self.plan), *drafts]
 
@@ -172,13 +163,23 @@ def _tokenizer(target: Source, given: Any, report: Report) -> Any:
     return tokenizer
 
 
-def _place_draft(draft: PlannedModel, target_size: int, tokenizer: Any, report: Report) -> Draft:
-    sizes = target_size, draft.source.vocab_size
-    own = draft.source.tokenizer() if tokenizer is not None else None
-    tokens = () if own is None else (tokenizer.get_vocab(), own.get_vocab())
-    vocabulary: Vocabulary | Translation
-    if tokens and not are_akin(*tokens):
-        vocabulary = Translation(*sizes, tokenizer, own)
-    else:
-        vocabulary = Vocabulary(*sizes, *tokens)
-    return Draft(draft.load(report), draft.plan, vocabulary)
+def _placed(
+    models: Sequence[PlannedModel], tokenizer: Any, report: Report
+) -> tuple[Model, ModelPlan, Draft | HeadDraft | None]:
+    large, *rest = models
+    if not rest:
+        return large.load(report), large.plan, None
+    finish = _draft_maker(rest[0], large.model.vocab_size, tokenizer, report)
+    target = large.load(report)
+    return target, large.plan, finish(target)
+
+
+def _draft_maker(
+    draft: PlannedModel, target_size: int, tokenizer: Any, report: Report
+) -> Callable[[Model], Draft | HeadDraft]:
+    """Does all that needs no target, so that a faulty draft is refused before the larger load."""
+    source, plan = draft
+    if isinstance(source, HeadSource):
+        return functools.partial(HeadDraft.place, source, plan, source.tensors(), report=report)
+    placed = Draft.place(source, plan, target_size, tokenizer, report)
+    return lambda _target: placed

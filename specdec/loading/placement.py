@@ -9,6 +9,7 @@ from ..backends.plan import ModelPlan
 from ..backends.reference import hybrids, linear_layers
 from ..errors import SpecdecError
 from ..events import Report
+from .head_source import HeadSource, weight_bytes
 from .source import Source
 
 _BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
@@ -17,19 +18,27 @@ TO_TRY_ANYWAY = "To try it anyway, set check_memory to false (--no-check-memory)
 
 
 class PlannedModel(NamedTuple):
-    source: Source
+    source: Source | HeadSource
     plan: ModelPlan
+
+    @property
+    def model(self) -> Source:
+        """Returns the source where it cannot be a head's, as a target's cannot."""
+        assert isinstance(self.source, Source)
+        return self.source
 
     @property
     def needs_bytes(self) -> int:
         """Estimates the memory that loading and running it would take."""
+        if isinstance(self.source, HeadSource):
+            return int(weight_bytes(self.source.spec, self.plan) * _HEADROOM)
         if self.source.module is not None:
             return 0
         return self._with_headroom + hybrids.snapshot_bytes(self.source.config, self.plan.dtype)
 
     @property
     def _with_headroom(self) -> int:
-        source, plan = self
+        source, plan = self.model, self.plan
         if not plan.quantization:
             spared = linear_layers.bytes_spared(source, plan)
             return int((source.parameters * _BYTES[plan.dtype] - spared) * _HEADROOM)
@@ -48,10 +57,10 @@ class PlannedModel(NamedTuple):
     def could_shrink(self) -> bool:
         """Says whether quantize 4bit would make it smaller."""
         rounding = self.plan.quantization
-        return not self.source.quantization and (rounding is None or rounding.bits != 4)
+        return not self.model.quantization and (rounding is None or rounding.bits != 4)
 
     def load(self, report: Report) -> Model:
-        return devices.backend_for(self.plan).load(self.source, self.plan, report)
+        return devices.backend_for(self.plan).load(self.model, self.plan, report)
 
 
 def check_memory(models: Sequence[PlannedModel]) -> None:

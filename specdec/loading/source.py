@@ -16,9 +16,16 @@ import transformers
 from ..backends.plan import BITSANDBYTES, Quantization
 from ..errors import SpecdecError, prefixed
 from ..events import Report
+from ..heads.recognise import is_head
 from . import adapters, hub, mapped, model_files
 from .checkpoint import Checkpoint
 from .naming import tidy
+
+
+class IsHead(SpecdecError):
+    """A head is no model of its own. Whoever wants a draft catches this, and takes the head."""
+
+    files: Checkpoint
 
 
 class Source:
@@ -49,6 +56,13 @@ class Source:
 
     def _open(self, fetch: hub.Fetch) -> None:
         self._base = Checkpoint(self.name, self._report, fetch)
+        if is_head(model_files.plain_config(self._base.folder)):
+            refusal = IsHead(
+                f"{self.name} is a trained head, which writes no text by itself. Give it as the "
+                "draft of the model that it was trained for."
+            )
+            refusal.files = self._base
+            raise refusal
         self.adapter = self._base if self._base.has(model_files.ADAPTER_CONFIG) else None
         if not (base := self.adapter and adapters.base_of(self.adapter)):
             self.config = self._base.config()
@@ -69,6 +83,15 @@ class Source:
     @functools.cached_property
     def parameters(self) -> int:
         return self.skeleton.num_parameters()
+
+    @property
+    def architecture(self) -> str:
+        return self.config.model_type
+
+    @property
+    def files(self) -> Checkpoint:
+        """Returns the model's own files, and not its adapter's."""
+        return self._base
 
     @property
     def vocab_size(self) -> int:

@@ -44,10 +44,11 @@ def models(loaded: LoadedPair, tokens: int) -> list[dict[str, Any]]:
         compared = {"renumbered": vocabulary.renumbered, "tokenizers": vocabulary.finding}
     if head := loaded.head:
         spec = head.head.spec
+        compared["tokenizers"] = ""  # The page words what a head reads by itself.
         compared["head"] = {
             "kind": spec.title,
             "taps": list(spec.taps),
-            "layers": head.layers,
+            "layers": head.tables.depth,
             "block": spec.block or 0,
         }
     return [

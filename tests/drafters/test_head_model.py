@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-import transformers
 from scipy.stats import chisquare
 
 from specdec.backends.cpu.runner import FusedRunner
@@ -63,12 +62,15 @@ def check_drafts(result, head, target, prompt, **sampling):
         for index, (node, chance) in enumerate(zip(step.nodes, step.chances, strict=True)):
             branch = branches[node.parent]
             branches[index] = [*branch, node.token]
-            sure = step.head and step.head.confidences[index]
             if chance and chance.q is not None:
                 guesses = afresh(head, target, text, branch)
                 q = processed(guesses.logits[0].numpy(), text + branch, **sampling)
                 assert chance.q == pytest.approx(q[node.token], abs=2e-4)
-                assert sure is None or sure == pytest.approx(guesses.confidence.item(), abs=2e-4)
+                is_first = all(each.parent != node.parent for each in step.nodes[:index])
+                own = guesses.logits[0].softmax(-1)[node.token]
+                own = guesses.confidence if head.spec.has_confidence and is_first else own
+                own = None if node.source == "target" else pytest.approx(own.item(), abs=2e-4)
+                assert step.head.confidences[index] == own
                 checked += 1
         text += step.token_ids
     assert checked > len(result.steps) / 2
@@ -97,9 +99,7 @@ def test_drafts_after_rejections_are_those_of_a_new_head(load, target, layout):
         assert 0 < result.stats.alpha < 1
 
 
-@pytest.mark.parametrize(
-    "layout", ["speculators-dspark", slow("z-lab"), slow("specforge-eagle3")]
-)
+@pytest.mark.parametrize("layout", ["speculators-dspark", slow("z-lab"), slow("specforge-eagle3")])
 def test_the_p_q_test_keeps_the_targets_distribution(load, target, layout):
     """The first head has both a Markov term and a reduced vocabulary, each of which changes q."""
     (pair, _), sampling, count = load(layout), {"temperature": 2.0, "top_k": 5}, 600
@@ -117,7 +117,9 @@ def test_the_p_q_test_keeps_the_targets_distribution(load, target, layout):
     assert not counts[expected == 0].any()
     pooled = (np.append(each[common], each[~common].sum() + 1e-9) for each in (counts, expected))
     assert chisquare(*pooled).pvalue > 0.001
-    assert 0.1 < np.mean([result.steps[0].nodes[0].verdict == "accepted" for result in results]) < 0.9
+    assert (
+        0.1 < np.mean([result.steps[0].nodes[0].verdict == "accepted" for result in results]) < 0.9
+    )
 
 
 @pytest.mark.parametrize("layout", FAMILIES)
@@ -207,11 +209,16 @@ def test_only_the_lane_with_the_head_pays_for_it(load, monkeypatch):
         return timed
 
     monkeypatch.setattr(FusedRunner, "tap", noting)
-    monkeypatch.setattr(FusedRunner, "prefill", costing(prefill, lambda r: 100 + 10 * bool(taps[r])))
+    monkeypatch.setattr(
+        FusedRunner, "prefill", costing(prefill, lambda r: 100 + 10 * bool(taps[r]))
+    )
     monkeypatch.setattr(State, "read", costing(read, lambda _: 1))
     monkeypatch.setattr("specdec.engine.session.perf_counter", lambda: clock.now)
     race = pair.race(PROMPT, gamma=3, max_new_tokens=6)
-    assert (race.speculative.stats.prefill_seconds, race.baseline.stats.prefill_seconds) == (111, 100)
+    assert (race.speculative.stats.prefill_seconds, race.baseline.stats.prefill_seconds) == (
+        111,
+        100,
+    )
     assert race.same_text
     assert sorted(map(bool, taps.values())) == [False, True]
 
@@ -234,4 +241,4 @@ def test_a_recording_says_what_the_head_did(load, tmp_path, layout, kind, block)
         assert (drafts, step.head.read) == (block or 7, len(before.token_ids))
         assert (step.head.block, step.head.passes) == ((True, 1) if block else (False, 7))
         given = [each is not None for each in step.head.confidences]
-        assert given == [kind == "DSpark"] * drafts + [False]
+        assert given == [True] * drafts + [False]

@@ -9,7 +9,6 @@ from huggingface_hub import constants
 from safetensors.torch import load_file
 
 from specdec import Decoder, SpecdecError
-from specdec.events import quiet
 from specdec.loading.pairs import Pair
 from specdec.loading.planning import plan_pair
 from specdec.settings import LoadOptions
@@ -39,7 +38,9 @@ def test_a_head_is_rounded_and_described(target, head):
         "The EAGLE-3 head reads the target's hidden states 1, 2 and 2, and drafts one token in "
         "each pass. It knows 75 of the target's 100 tokens.",
     ]
-    assert "float32 on cpu, reference runner (EAGLE-3" in str(decoder(target, head, runner="reference"))
+    assert "float32 on cpu, reference runner (EAGLE-3" in str(
+        decoder(target, head, runner="reference")
+    )
 
 
 def test_copies_of_the_targets_tables_take_no_memory(target, tmp_path, monkeypatch):
@@ -60,7 +61,9 @@ def test_a_head_in_torchs_own_format_drafts_the_same(target, head, tmp_path):
     assert drafts(decoder(target, tmp_path)) == drafts(decoder(target, head))
 
 
-def test_a_revision_is_fetched_without_its_code_and_loads_again_unasked(mock, target, head, tmp_path):  # noqa: F811
+def test_a_revision_is_fetched_without_its_code_and_loads_again_unasked(
+    mock, target, head, tmp_path
+):  # noqa: F811
     files = files_in(other := write_head(tmp_path / "other", "z-lab", target.config))
     config = json.loads(files["config.json"]) | {"auto_map": {"AutoModel": "dflash.Model"}}
     files |= {"config.json": json.dumps(config).encode(), "dflash.py": b"raise SystemExit"}
@@ -79,7 +82,9 @@ def test_a_revision_is_fetched_without_its_code_and_loads_again_unasked(mock, ta
         ({"architectures": ["DFlash2DraftModel"]}, "mock/whole is a head in a layout .*DFlash2"),
     ],
 )
-def test_a_head_that_cannot_draft_is_refused_before_its_weights(mock, target, tmp_path, changes, words):  # noqa: F811
+def test_a_head_that_cannot_draft_is_refused_before_its_weights(
+    mock, target, tmp_path, changes, words
+):  # noqa: F811
     files = files_in(write_head(tmp_path / "head", "z-lab", target.config))
     config = json.dumps(json.loads(files["config.json"]) | changes)
     mock.files = files | {"config.json": config.encode()}

@@ -23,7 +23,7 @@ class HeadSeconds(NamedTuple):
 def time_head(head: Head, tables: Tables, times: int = 3) -> HeadSeconds:
     """Takes minima, since a busy moment only adds time."""
     spec, ids = head.spec, [0] * _CAUGHT_UP
-    features = tables.embed(torch.tensor(ids, device=tables.device)).repeat(1, len(spec.taps))
+    features = torch.ones(len(ids), len(spec.taps) * tables.width, device=tables.device)
     state, depth = head.state(2 * _CAUGHT_UP), min(spec.block or MAX_GAMMA, MAX_GAMMA)
     depth = max(1, min(depth, spec.context - 2))
     run = max(1, min(_CAUGHT_UP, spec.context - depth - 1))

@@ -47,7 +47,9 @@ def replay(
 class _Script(Runner):
     """Stands for the target and for its one Runner, and is sure of each next token of one text."""
 
-    def __init__(self, target: Model, text: Sequence[int], prices: Prices, states: States | None) -> None:
+    def __init__(
+        self, target: Model, text: Sequence[int], prices: Prices, states: States | None
+    ) -> None:
         self._target, self._text, self._prices = target, text, prices
         self._read, self._stopwatch = 0, _ChargedStopwatch()  # Its cache is a count of tokens.
         self._states, self._handed = states, 0

@@ -68,7 +68,7 @@ class PeerModels:
         if shortage([planned]):
             size = planned.needs_bytes / 1e9
             raise SpecdecError(f"{size:.1f} GB more do not fit on {plan.location}.")
-        return loader.load(*planned)
+        return loader.load(planned.model, plan)
 
 
 def _for_transformers(plan: ModelPlan) -> Quantization | None:
