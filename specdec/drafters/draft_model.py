@@ -88,7 +88,7 @@ class DraftModel(abc.ABC):
         return (guessed.logits, path[-1]) if len(path) > len(branch) else None
 
     def confidences(self, place: int) -> Sequence[float]:
-        """If it `is_confident`, each node read has the chance that the first guess after it holds."""
+        """If it `is_confident`, each node read has the chance that its first guess is kept."""
         return ()
 
     def described(self, place: int, step: Step) -> Step:

@@ -5,6 +5,7 @@ import itertools
 import json
 from collections import Counter
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -165,12 +166,12 @@ def test_a_later_turn_reads_only_what_is_new(load, target, reads, layout, runner
         check_drafts(result, head, target, prompt, temperature=3.0)
 
 
-def test_the_target_reads_again_what_the_head_has_missed(load, target, monkeypatch):
+def test_the_target_reads_again_what_the_head_has_missed(load, target):
     (pair, head), caches = load("specforge-eagle3"), Caches()
     turn(pair, caches, PROMPT, method="lookup")
     check_drafts(turn(pair, caches, PROMPT * 2), head, target, PROMPT * 2, temperature=3.0)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(State, "read", lambda *_: exec("raise KeyboardInterrupt"))
+    interrupted = mock.patch.object(State, "read", side_effect=KeyboardInterrupt)
+    with interrupted, pytest.raises(KeyboardInterrupt):
         turn(pair, caches, PROMPT * 3)
     check_drafts(turn(pair, caches, PROMPT * 4), head, target, PROMPT * 4, temperature=3.0)
 

@@ -25,6 +25,11 @@ def head(target, tmp_path_factory):
     return write_head(tmp_path_factory.mktemp("heads") / "eagle", "specforge-eagle3", target.config)
 
 
+@pytest.fixture
+def hub(mock):  # noqa: F811
+    return mock
+
+
 def drafts(pair):
     steps = pair.generate(PROMPT, gamma=3, max_new_tokens=8).steps
     return [node.token for step in steps for node in step.nodes if node.source == "model"]
@@ -62,17 +67,17 @@ def test_a_head_in_torchs_own_format_drafts_the_same(target, head, tmp_path):
 
 
 def test_a_revision_is_fetched_without_its_code_and_loads_again_unasked(
-    mock, target, head, tmp_path
-):  # noqa: F811
+    hub, target, head, tmp_path
+):
     files = files_in(other := write_head(tmp_path / "other", "z-lab", target.config))
     config = json.loads(files["config.json"]) | {"auto_map": {"AutoModel": "dflash.Model"}}
     files |= {"config.json": json.dumps(config).encode(), "dflash.py": b"raise SystemExit"}
-    mock.files, mock.branches["v2"] = files_in(head), ("b" * 40, files)
+    hub.files, hub.branches["v2"] = files_in(head), ("b" * 40, files)
     assert drafts(decoder(target, REPO, draft_revision="v2")) == drafts(decoder(target, other))
-    assert not any(path.endswith(".py") for path in mock.asked)
-    mock.asked.clear()
+    assert not any(path.endswith(".py") for path in hub.asked)
+    hub.asked.clear()
     assert "DFlash" in str(decoder(target, f"{REPO}@v2"))
-    assert (mock.asked, constants.HF_HUB_OFFLINE) == ([], False)
+    assert (hub.asked, constants.HF_HUB_OFFLINE) == ([], False)
 
 
 @pytest.mark.parametrize(
@@ -83,15 +88,15 @@ def test_a_revision_is_fetched_without_its_code_and_loads_again_unasked(
     ],
 )
 def test_a_head_that_cannot_draft_is_refused_before_its_weights(
-    mock, target, tmp_path, changes, words
-):  # noqa: F811
+    hub, target, tmp_path, changes, words
+):
     files = files_in(write_head(tmp_path / "head", "z-lab", target.config))
     config = json.dumps(json.loads(files["config.json"]) | changes)
-    mock.files = files | {"config.json": config.encode()}
+    hub.files = files | {"config.json": config.encode()}
     with pytest.raises(SpecdecError, match=words):
         decoder(target, REPO)
-    assert mock.asked
-    assert not any("safetensors" in path for path in mock.asked)
+    assert hub.asked
+    assert not any("safetensors" in path for path in hub.asked)
 
 
 def test_mistakes_are_named(target, head, tmp_path):
