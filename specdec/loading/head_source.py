@@ -28,7 +28,7 @@ class HeadSource:
         self.spec, self.target, self._files = spec, target, files
         self.name = MTP if spec.kind == "mtp" else files.name
         self.architecture, self.parameters = spec.kind, spec.parameters
-        self.stored_dtype = dtype if dtype in ("float32", "float16") else "bfloat16"
+        self.stored_dtype = str(dtype or "float32")
 
     def has_weights(self) -> bool:
         return model_files.has_weights(self._files.folder)

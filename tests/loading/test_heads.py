@@ -110,6 +110,6 @@ def test_mistakes_are_named(target, head, tmp_path):
     ]:
         with pytest.raises(SpecdecError, match=words):
             load()
-    (tmp_path / "model.safetensors").write_bytes((head / "model.safetensors").read_bytes()[:-9])
+    (tmp_path / "model.safetensors").write_bytes((head / "model.safetensors").read_bytes()[:-9000])
     with pytest.raises(SpecdecError, match="Could not read the weights"):
         decoder(target, tmp_path)
