@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .mlp import Mixture, Mlp
 from .specs import Layers, Rope
 from .weights import HeadWeights
 
@@ -71,8 +72,7 @@ class Layer:
         )
         self._o = weights.linear(f"{attention}.o_proj")
         self._mlp_norm = weights.norm(f"layers.{index}.post_attention_layernorm")
-        self._gate_up = weights.linear(f"{mlp}.gate_proj", f"{mlp}.up_proj")
-        self._down = weights.linear(f"{mlp}.down_proj")
+        self._mlp = Mixture(shape.experts, weights, mlp) if shape.experts else Mlp(weights, mlp)
 
     def store(self, inputs: Tensor, rotation: Rotation, cache: Cache, start: int) -> None:
         """Writes the keys and values of these rows, which are already normed, from `start` on."""
@@ -106,8 +106,7 @@ class Layer:
         if shape.gated:
             mixed = mixed * gates.sigmoid()
         x = residual + self._o(mixed.reshape(rows, -1))
-        gate, up = self._gate_up(self._mlp_norm(x)).chunk(2, dim=-1)
-        return x.add_(self._down(F.silu(gate).mul_(up)))
+        return x.add_(self._mlp(self._mlp_norm(x)))
 
 
 def with_room(buffer: Tensor, capacity: int, dim: int) -> Tensor:

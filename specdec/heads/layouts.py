@@ -27,7 +27,8 @@ Reader = Callable[[str, Config, int], BlockSpec | EagleSpec]
 
 def z_lab(name: str, config: Config, target_layers: int) -> BlockSpec:
     """SpecForge writes DFlash in this layout too."""
-    refuse_options(config | section(config, "dflash_config"), ["markov_rank", "projector_type"])
+    stated = {**config, **section(config, "dflash_config")}
+    refuse_options(stated, ["markov_rank", "projector_type"])
     return _flat_block(name, "z-lab", {"block_size": 16, **config}, target_layers, first_slot=1)
 
 
@@ -67,8 +68,9 @@ def speculators_block(name: str, config: Config, target_layers: int) -> BlockSpe
 
 def specforge_eagle(name: str, config: Config, target_layers: int) -> EagleSpec:
     """The paper's own heads and AngelSlim's have this layout too."""
-    keys = parse(EagleKeys, config, section(config, "eagle_config", EagleKeys.model_fields))
+    config = {**config, **section(config, "eagle_config", EagleKeys.model_fields)}
     refuse_options(config, ["norm_before_fc", "norm_before_residual"])
+    keys = parse(EagleKeys, config)
     # Their code builds one plain Llama layer, whatever else the config says.
     llama = {"model_type": "llama", "num_hidden_layers": 1, "layer_types": ["full_attention"]}
     shape = parse(LayerKeys, config, llama, {"attention_bias": False})

@@ -12,7 +12,7 @@ from ..errors import SpecdecError, prefixed
 from .configs import LayerKeys, parse, refuse_options, section, unknown_option
 from .layouts import BY_ARCHITECTURE, BY_SPECULATORS_TYPE, Reader
 from .protocol import HeadSpec
-from .specs import MtpSpec
+from .specs import Experts, MtpSpec
 
 _MARKS = (
     "speculators_model_type",
@@ -24,7 +24,7 @@ _MARKS = (
 _HEAD_NAMES = re.compile("DFlash|DSpark|Eagle|EAGLE|Medusa|Speculator|DraftModel|Assistant")
 # These belong to relatives that keep a known head's name, or change how its weights are stored.
 _UNKNOWN = ("conv_kernel_size", "selector_rank", "parallel_drafting", "quantization_config")
-_WITH_MTP = ("qwen3_5_text",)
+_WITH_MTP = ("qwen3_5_text", "qwen3_5_moe_text")
 
 
 def is_head(config: Mapping[str, Any]) -> bool:
@@ -67,9 +67,12 @@ def mtp_spec(target: Any, target_name: str) -> HeadSpec:
     with prefixed(target_name):
         if count != 1:
             raise unknown_option("mtp_num_hidden_layers", count)
-        shape = parse(
-            LayerKeys, config, {"num_hidden_layers": 1, "layer_types": ["full_attention"]}
-        )
+        layer: dict[str, Any] = {"num_hidden_layers": 1, "layer_types": ["full_attention"]}
+        experts = None
+        if many := config.get("num_experts"):
+            experts = Experts(many, config["num_experts_per_tok"], config["moe_intermediate_size"])
+            layer["intermediate_size"] = config["shared_expert_intermediate_size"]
+        shape = parse(LayerKeys, config, layer)
         return MtpSpec(
             name="mtp",
             kind="mtp",
@@ -77,7 +80,7 @@ def mtp_spec(target: Any, target_name: str) -> HeadSpec:
             taps=(config["num_hidden_layers"],),
             block=None,
             has_confidence=False,
-            layers=shape.layers(partial_rope=True, gated=True, norm_offset=1.0),
+            layers=shape.layers(partial_rope=True, gated=True, norm_offset=1.0, experts=experts),
             context=shape.context,
             vocab_size=shape.vocab_size,
             draft_vocab_size=shape.vocab_size,

@@ -16,6 +16,15 @@ class Rope:
     adjacent: bool = False  # Otherwise the first half of the channels pairs with the second.
 
 
+@dataclass(frozen=True)
+class Experts:
+    """They join the MLP, which becomes the expert that every row uses."""
+
+    count: int
+    chosen: int  # for each row
+    intermediate: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layers:
     """A stack of decoder layers."""
@@ -33,6 +42,7 @@ class Layers:
     mlp_bias: bool = False
     gated: bool = False  # q_proj follows each head's query with a gate for its output.
     norm_offset: float = 0.0  # Every norm scales by this plus its weight.
+    experts: Experts | None = None
 
     def shapes(self) -> Shapes:
         queries, keys = self.heads * self.head_dim, self.kv_heads * self.head_dim
@@ -42,17 +52,29 @@ class Layers:
             "v": (keys, self.width),
             "o": (self.width, queries),
         }
-        wide = self.intermediate, self.width
         layer = norms(self.width, "input_layernorm", "post_attention_layernorm")
         for name, shape in attention.items():
             layer |= linear(f"self_attn.{name}_proj", *shape, bias=self.attention_bias)
-        for name, shape in {"gate": wide, "up": wide, "down": wide[::-1]}.items():
-            layer |= linear(f"mlp.{name}_proj", *shape, bias=self.mlp_bias)
+        if experts := self.experts:
+            layer |= self._mlp("mlp.shared_expert", self.intermediate)
+            layer |= linear("mlp.shared_expert_gate", 1, self.width)
+            layer |= linear("mlp.gate", experts.count, self.width)
+            for expert in range(experts.count):
+                layer |= self._mlp(f"mlp.experts.{expert}", experts.intermediate)
+        else:
+            layer |= self._mlp("mlp", self.intermediate)
         if self.head_norms:
             layer |= norms(self.head_dim, "self_attn.q_norm", "self_attn.k_norm")
         each = range(len(self.windows))
         stack = {f"layers.{i}.{name}": shape for i in each for name, shape in layer.items()}
         return stack | norms(self.width, "norm")
+
+    def _mlp(self, name: str, intermediate: int) -> Shapes:
+        return (
+            linear(f"{name}.gate_proj", intermediate, self.width, self.mlp_bias)
+            | linear(f"{name}.up_proj", intermediate, self.width, self.mlp_bias)
+            | linear(f"{name}.down_proj", self.width, intermediate, self.mlp_bias)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Turns a head's stored tensors into the functions that its passes call, all on float32."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 
 import torch
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 from ..backends.model import LinearMap, MakeLinear, Tables
 from ..errors import SpecdecError
 from .protocol import HeadSpec
-from .specs import EMBEDDING, OUTPUT, Layers
+from .specs import EMBEDDING, OUTPUT, Experts, Layers
 
 Tensors = Mapping[str, Callable[[], Tensor]]
 Norm = Callable[[Tensor], Tensor]
@@ -28,6 +29,8 @@ class HeadWeights:
         self._spec, self._layers, self._make = spec, layers, make
         self._shapes = spec.shapes()
         self._tensors = _by_our_names(spec, tensors)
+        if layers.experts:
+            self._tensors = _unstacked(self._tensors, layers.experts)
         self.tables, self.device = tables, tables.device
         self.bytes_read = 0
         for name in sorted(self._tensors.keys() - self._shapes.keys()):
@@ -61,9 +64,9 @@ class HeadWeights:
         return apply if dtype == torch.float32 else lambda x: apply(x.to(dtype)).float()
 
     def small_linear(self, name: str) -> LinearMap:
-        """Returns a map with a bias that is too small to be worth packing or rounding."""
-        weight, bias = (self._float(f"{name}.{part}") for part in ("weight", "bias"))
-        return functools.partial(F.linear, weight=weight, bias=bias)
+        """Returns a map that is too small to be worth packing or rounding."""
+        bias = self._float(f"{name}.bias") if f"{name}.bias" in self._shapes else None
+        return functools.partial(F.linear, weight=self._float(f"{name}.weight"), bias=bias)
 
     def norm(self, name: str) -> Norm:
         weight = self._float(f"{name}.weight") + self._layers.norm_offset
@@ -99,3 +102,24 @@ def _by_our_names(spec: HeadSpec, tensors: Tensors) -> Tensors:
         name.removeprefix("logit_head.").replace("midlayer.", "layers.0."): get
         for name, get in tensors.items()
     }
+
+
+def _unstacked(tensors: Tensors, experts: Experts) -> Tensors:
+    """Some checkpoints store each expert's matrices apart, and others stack them all in two."""
+    each, prefix, half = dict(tensors), "layers.0.mlp.experts", experts.intermediate
+    stacks = {
+        "gate_up_proj": {"gate_proj": slice(half), "up_proj": slice(half, None)},
+        "down_proj": {"down_proj": slice(None)},
+    }
+
+    def cut(stack: Callable[[], Tensor], expert: int, rows: slice) -> Tensor:
+        return stack()[expert : expert + 1, rows].squeeze(0)  # A short stack gives a wrong shape.
+
+    for stacked, parts in stacks.items():
+        if read := each.pop(f"{prefix}.{stacked}", None):
+            stack = functools.cache(read)
+            for expert, (part, rows) in itertools.product(range(experts.count), parts.items()):
+                each[f"{prefix}.{expert}.{part}.weight"] = functools.partial(
+                    cut, stack, expert, rows
+                )
+    return each
