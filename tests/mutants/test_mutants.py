@@ -26,6 +26,11 @@ HYBRID = (
 GUESSES = "drafters/test_chain.py::test_after_any_round_the_draft_guesses_as_transformers_would"
 AS_ON_HOST = "backends/cuda/test_decoding.py::test_every_draft_and_verdict_equals_the_hosts"
 CUDA_BATCH = "backends/cuda/test_batches.py::test_ragged_rows_come_and_go_in_one_graph_a_pass"
+BLOCK = "heads/test_logits.py::test_a_block_head_equals_transformers_backbone[z-lab-changes0]"
+EAGLE = (
+    "heads/test_logits.py::test_eagle_equals_transformers_layer_with_wider_inputs[specforge-eagle3]"
+)
+MTP = "heads/test_logits.py::test_mtp_equals_transformers_mtp_layer[None]"
 
 CHEAP = {
     "coupled follows any draft": Mutant(
@@ -206,6 +211,27 @@ if not IS_TOO_OLD:
         f"{HYBRID}[qwen3_5_text]",
     )
 COSTLY = {
+    "a block drafts from the anchor's slot": Mutant(
+        "heads.block:BlockState._begin", "spec.slots - (spec.block or 0)", "0", BLOCK
+    ),
+    "a block is causal": Mutant(
+        "heads.block:BlockHead.fill",
+        "self._view(start, *kind)",
+        "self._view(start, None, 1)",
+        BLOCK,
+    ),
+    "eagle feeds back after its norm": Mutant(
+        "heads.stepwise:EagleHead.leave", "spec.normed_feedback", "True", EAGLE
+    ),
+    "eagle's siblings see one another": Mutant(
+        "heads.stepwise:StepwiseState._guess", "node in line", "node <= max(line)", EAGLE
+    ),
+    "eagle keeps the anchor's row after a rewind": Mutant(
+        "heads.stepwise:StepwiseState._read", "max(self.length - 1, 0)", "self.length", EAGLE
+    ),
+    "mtp feeds back before its norm": Mutant(
+        "heads.stepwise:MtpHead.leave", "(normed, normed)", "(normed, x)", MTP
+    ),
     "triton reads by position and not by branch": Mutant(
         "backends.cuda.kernels.attention:_attend",
         "listed.to(tl.int32)",
