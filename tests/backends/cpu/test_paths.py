@@ -99,7 +99,7 @@ def test_they_compile_for_avx512_bf16_with_the_sums_in_registers(work, tmp_path)
         NUMBA_CPU_FEATURES="+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512vnni,+avx512bf16",
         NUMBA_CACHE_DIR=str(tmp_path),
     )
-    blocks = re.split(r"\n\.?LBB", assembly)
+    blocks = re.split(r"\n\.?LBB|\n\tj", assembly)
     tiles = [block for block in blocks if "prefetch" in block and "vcvtdq2ps" not in block]
     assert not [loop for loop in tiles if re.search(r"%zmm.*\(%rsp\)|\(%rsp\).*%zmm", loop)]
     for instruction in ("vdpbf16ps", "vpdpbusd"):
