@@ -1,14 +1,14 @@
 """A conversation: its messages, and the caches that spare each turn from reading them again."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 
 from ..errors import SpecdecError
 from ..events import Result, Step, warn_of_notes
 from ..loading.loaded_pair import LoadedPair
 from ..settings import Settings
 from .caches import Caches
-from .prompts import Message, require_content
+from .prompts import Message, opens_turn, require_content
 from .request import Request, check_ends
 from .session import Session
 
@@ -43,30 +43,37 @@ class Conversation:
         self._turn: Request | None = None  # Only the latest turn may use the caches.
         self._lock = threading.RLock()
 
-    def send(self, text: str) -> Result:
-        """Answers the user's next message. Calls from several threads take turns."""
+    def send(self, text: str | None = None) -> Result:
+        """Answers the user's next message, or without one, `messages` as they stand.
+
+        Calls from several threads take turns.
+        """
         with self._lock:
             result = Result.of(self._begin(text, chances=True))
         warn_of_notes([result])
         return result
 
-    def stream(self, text: str) -> Generator[Step, None, None]:
+    def stream(self, text: str | None = None) -> Generator[Step, None, None]:
         """Yields a Step for each round. `messages` has the turn by the time of the last Step."""
         return self._begin(text, chances=False)
 
-    def _begin(self, text: str, chances: bool) -> Generator[Step, None, None]:
-        if not isinstance(text, str):
+    def _begin(self, text: str | None, chances: bool) -> Generator[Step, None, None]:
+        if not isinstance(text, str | None):
             raise SpecdecError(f"A message is a string, not {type(text).__name__}.")
-        if not isinstance(self.messages, list):
-            raise SpecdecError(f"messages must stay a list, not {type(self.messages).__name__}.")
-        question = {"role": "user", "content": require_content(text)}
+        asked = [] if text is None else [{"role": "user", "content": require_content(text)}]
         with self._lock:
-            request = self._turn = Request(self._pair, [*self.messages, question], self._settings)
-        return self._answer(request, question, chances)
+            messages = self.messages
+            if not isinstance(messages, list) or not all(isinstance(m, Mapping) for m in messages):
+                raise SpecdecError("messages must stay a list of dicts, each with a role.")
+            prompt = require_content([*messages, *asked])
+            request = self._turn = Request(self._pair, prompt, self._settings)
+        is_new = opens_turn(prompt, self._pair.tokenizer, chat=True)
+        return self._answer(request, asked, None if is_new else prompt[-1], chances)
 
     def _answer(
-        self, request: Request, question: Message, chances: bool
+        self, request: Request, asked: list[Message], begun: Message | None, chances: bool
     ) -> Generator[Step, None, None]:
+        """`begun` is the last message, if it is the assistant's and the answer goes on with it."""
         steps, answer, is_over = None, "", False
         while not is_over:
             with self._lock:
@@ -80,6 +87,9 @@ class Conversation:
                     raise
                 answer, is_over = answer + step.text, bool(step.finish_reason)
                 if is_over:
-                    self.messages += [question, {"role": "assistant", "content": answer}]
+                    if begun:
+                        self.messages[-1:] = [begun | {"content": begun["content"] + answer}]
+                    else:
+                        self.messages += [*asked, {"role": "assistant", "content": answer}]
                     steps.close()
             yield step

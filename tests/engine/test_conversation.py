@@ -55,6 +55,24 @@ def test_each_turn_equals_transformers_and_reads_only_what_is_new(name, runner, 
         assert new <= reads["draft"] <= new + 3
 
 
+def test_without_a_text_a_turn_is_generate_of_the_messages_as_they_stand(pair, monkeypatch):
+    chat, reads = pair.conversation(STORY, **CHAIN), count_reads(monkeypatch, pair._pair)
+    chat.send("Hello")
+    for added in ([{"role": "user", "content": "Why?"}], [], [{"role": "tool", "content": "42"}]):
+        chat.messages += added
+        before, expected = copy.deepcopy(chat.messages), pair.generate(chat.messages, **CHAIN)
+        reads.clear()
+        next(chat.stream())  # A turn that is left unfinished changes nothing.
+        assert chat.messages == before
+        assert kept(chat.send()) == kept(expected)
+        assert reads["target"] < 16
+        begun = "" if added else before.pop()["content"]  # The last answer goes on.
+        assert chat.messages == [*before, {"role": "assistant", "content": begun + expected.text}]
+    chat.messages = [1, 2]
+    with pytest.raises(SpecdecError, match="list of dicts"):
+        chat.send()
+
+
 @pytest.mark.parametrize("method", ["auto", "tree", "lookup", "baseline"])
 def test_every_method_carries_on_with_the_same_bits(pair, method, monkeypatch):
     settings = {"temperature": 0.9, "repetition_penalty": 1.2, "seed": 5, "max_new_tokens": 12}
@@ -223,11 +241,12 @@ def test_a_full_context_cuts_an_answer_and_then_refuses():
 def test_bad_input_is_refused_and_does_not_end_the_turn_that_runs(pair, target):
     chat = pair.conversation(STORY, **CHAIN)
     stream = chat.stream("Hello")
-    for text, cause in [(" \n", "empty"), ([1, 2], "not list"), (None, "not NoneType")]:
+    for text, cause in [(" \n", "empty"), ([1, 2], "not list")]:
         with pytest.raises(SpecdecError, match=cause):
             chat.send(text)
     assert Result.of(stream).text == chat.messages[2]["content"]
     for begin, cause in [
+        (lambda: pair.conversation().send(), "empty"),
         (lambda: pair.conversation(["Be brief."]), "system is a string"),
         (lambda: pair.conversation(temprature=1), "Did you mean temperature"),
         (lambda: pair.conversation(chat=False), "needs the chat template"),
