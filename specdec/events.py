@@ -7,7 +7,7 @@ needs a new version in race/recording.py.
 import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from annotated_types import Ge, Le
@@ -114,8 +114,9 @@ class Step:
     finish_reason: FinishReason | None = None
     notes: tuple[str, ...] = ()  # They tell the user of events, such as that drafting stopped.
     decisions: tuple[Decision, ...] = ()  # With `inspect`, there is one for each new token.
-    # A Result has one for each node, or None if it was never judged. No recording holds them.
-    chances: tuple[Chance | None, ...] = ()
+    # A Result has one for each node, or None if it was never judged. No stream or recording holds
+    # them, so they have no part in whether two Steps are equal.
+    chances: tuple[Chance | None, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """A Result's table holds the models' own p, q and log-probability, with or without `inspect`."""
 
+import json
 import pickle
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas
@@ -85,3 +87,11 @@ def test_the_figures_are_gathered_off_the_clock(target, draft, monkeypatch):
     monkeypatch.setattr("specdec.core.chances._log_softmax", an_hour)
     result = decoder(target, draft).generate(PROMPT, method="chain", **SHORT)
     assert result.stats.decode_seconds == 0 < now[0]
+
+
+def test_a_results_steps_equal_a_streams_and_are_json_data(target, draft):
+    pair, settings = decoder(target, draft), SHORT | CUTS | {"method": "chain"}
+    steps = pair.generate(PROMPT, **settings).steps
+    for step, streamed in zip(steps, pair.stream(PROMPT, **settings), strict=True):
+        assert step == replace(streamed, seconds=step.seconds, clock=step.clock)
+        assert json.loads(json.dumps(asdict(step), allow_nan=False))["chances"]
