@@ -148,7 +148,6 @@ def for_vllm(setup: Setup, rating: Rating, gamma: int) -> str:
         config = {"method": "ngram", "prompt_lookup_min": 1, "prompt_lookup_max": LONGEST_KEY}
     elif not _is_greedy(settings):  # vLLM drafts greedily by default, but the rated draft sampled.
         config["draft_sample_method"] = "probabilistic"
-    sampling = {name: value for name, value in _sampling(settings).items() if name != "min_p"}
     kwargs = {key: value for key, value in setup.template_kwargs.items() if key not in LISTS}
     flags = {
         "--revision": _revision(models.target),
@@ -161,7 +160,7 @@ def for_vllm(setup: Setup, rating: Rating, gamma: int) -> str:
         "--max-model-len": setup.length,
         "--generation-config": "vllm",  # This turns off the checkpoint's sampling defaults.
         # Here max_new_tokens would be a limit that no request can raise.
-        "--override-generation-config": json.dumps({"temperature": 0.0} | sampling),
+        "--override-generation-config": json.dumps({"temperature": 0.0} | _sampling(settings)),
         "--default-chat-template-kwargs": setup.templated and kwargs and json.dumps(kwargs),
         "--speculative-config": json.dumps(config | {"num_speculative_tokens": gamma}),
     }
@@ -181,8 +180,8 @@ def _remarks(setup: Setup) -> Iterator[str]:
         yield f"Also send ignore_eos true and stop_token_ids {list(settings.eos_token_id)}."
     if not _is_greedy(settings) and settings.temperature > _VLLM_MAX_TEMPERATURE:
         yield f"vLLM refuses a temperature above {_VLLM_MAX_TEMPERATURE}, so lower it."
-    if "min_p" in _sampling(settings):
-        yield "vLLM does not apply min_p together with speculation, so it is left out."
+    if "min_p" in _sampling(settings) and settings.top_p < 1:
+        yield "vLLM applies min_p before top_p, and so may keep fewer tokens than were measured."
     for key in LISTS:
         if setup.templated and setup.template_kwargs.get(key):
             yield f"Send your {key} with each request."

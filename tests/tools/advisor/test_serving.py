@@ -79,14 +79,19 @@ def test_the_script_writes_specdecs_text_with_drafts_of_gamma_tokens(setup, load
 
 def test_both_engines_get_the_values_for_the_template(setup, loaded):
     kwargs = {"enable_thinking": True, "tools": [{"name": "it's"}]}
-    asked = setup(chat_template_kwargs=kwargs, max_new_tokens=1, temperature=1, min_p=0.1)
+    asked = setup(chat_template_kwargs=kwargs, max_new_tokens=1)
     ids = run(asked, Rating("lookup"))["inputs"].input_ids[0]
     assert loaded.tokenizer.decode(ids) == "Q: Your prompt Hmm A:"
     given, command = flags(asked), serving.for_vllm(asked, Rating("lookup"), 4)
     assert given["--default-chat-template-kwargs"] == {"enable_thinking": True}
-    assert "min_p" not in given["--override-generation-config"]
     assert "Send your tools" in command
-    assert "does not apply min_p" in command
+
+
+@pytest.mark.parametrize("top_p", [1, 0.9])
+def test_vllm_gets_min_p_and_a_remark_where_its_order_matters(setup, top_p):
+    asked = setup(temperature=1, min_p=0.1, top_p=top_p)
+    assert flags(asked)["--override-generation-config"]["min_p"] == 0.1
+    assert ("min_p before top_p" in serving.for_vllm(asked, Rating("lookup"), 4)) == (top_p < 1)
 
 
 def test_the_script_looks_up_gamma_tokens_in_a_plain_prompt(setup, loaded):
