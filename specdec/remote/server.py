@@ -4,7 +4,7 @@ import base64
 import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, unquote_plus, urlsplit
 
 from ..errors import SpecdecError
 
@@ -32,7 +32,10 @@ class Server:
         parts = _split(name, url)
         if not re.fullmatch(r"[ -~]*", key):
             raise SpecdecError(f"{name}'s key has a line break or a character outside ASCII.")
-        secrets = [key, *(value for _, value in parse_qsl(parts.query) if len(value) > 3)]
+        # A server may repeat a query's value as it was sent, or decoded in either way.
+        sent = [part.split("=", 1)[-1] for part in parts.query.split("&")]
+        values = (way for each in sent for way in (each, unquote(each), unquote_plus(each)))
+        secrets = [key, *(value for value in values if len(value) > 3)]
         authorization = key and f"Bearer {key}"
         if parts.username or parts.password:
             user, password = unquote(parts.username or ""), unquote(parts.password or "")

@@ -147,6 +147,14 @@ def test_a_key_inside_a_url_is_sent_but_never_shown():
     assert "127.0.0.1" not in json.dumps(events)
 
 
+@pytest.mark.parametrize("query", ["key=top+secret%2f==", "v=1&key=top+secret%2f", "top+secret%2f"])
+def test_a_key_in_a_query_is_hidden_however_a_server_spells_it(query):
+    tail = "==" * query.endswith("==")
+    words = " or ".join(key + tail for key in ("top+secret%2f", "top+secret/", "top secret/"))
+    refusal = Server.parse("It", f"box?{query}").refusal("refused.", words)
+    assert str(refusal) == "It refused. ([hidden] or [hidden] or [hidden])"
+
+
 @pytest.mark.parametrize("ending", ["", "/", "/v1", "/v1/", "/v1/chat/completions", "/v1/models"])
 @pytest.mark.parametrize("start", ["box:8000", " http://box:8000", "https://[::1]/llm"])
 def test_an_address_may_be_typed_in_any_usual_way(start, ending):
