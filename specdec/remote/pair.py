@@ -55,6 +55,12 @@ class ServerPair:
         first, second = (replace(each, name=f"{each.name} at {each.origin}") for each in self)
         return replace(self, speculative=first, baseline=second)
 
+    def without_addresses(self, message: str) -> str:
+        """Undoes that for a message that goes into a result, which is passed around."""
+        for server in self:
+            message = message.replace(server.name, server.name.removesuffix(f" at {server.origin}"))
+        return message
+
     def described(self, served: Sequence[Served]) -> list[dict[str, str]]:
         return [
             {"software": each.software, "model": server.hide(each.short_name)}

@@ -98,7 +98,8 @@ def test_a_failure_keeps_the_loads_that_are_done(run, prompts):
         status, out, err = run("bench", *flags(mocks), *more)
     (load,) = json.loads(out)["loads"]
     assert (status, load["concurrency"], load["speculative"]["accepted"]) == (2, 1, 6 * 5)
-    assert f"The baseline server at {mocks[1].url} refused the request with status 429" in err
+    assert "The baseline server refused the request with status 429" in err
+    assert "127.0.0.1" not in out
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def benchmark(
     except (KeyboardInterrupt, SpecdecError) as error:
         if not bench.loads:
             raise
-        cut_short = str(error) or INTERRUPTED
+        cut_short = pair.without_addresses(str(error)) or INTERRUPTED
     return {
         "format": FORMAT,
         "version": VERSION,
