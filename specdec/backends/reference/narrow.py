@@ -14,11 +14,11 @@ from torch import Tensor
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.utils._pytree import tree_map_only
 
+from ..cpu.kernels.packing import aligned_zeros
 from ..model import Weights
 from .linear_layers import is_matrix, matrices, suits
 from .products import Linear, linear_of, product
 
-_LINE = 64  # bytes in a cache line
 _VIEWS = {Tensor.T.__get__, Tensor.t, Tensor.transpose, Tensor.__getitem__}  # type: ignore[attr-defined]
 
 
@@ -112,7 +112,6 @@ def _forward(linear: Linear, weight: Tensor, bias: Tensor | None, x: Tensor) -> 
 
 def _moved(weight: Tensor) -> Tensor:
     """transformers may leave a weight in a map of its file, which its owner could overwrite."""
-    room = torch.from_numpy(np.empty(weight.nbytes + _LINE, np.uint8))  # NumPy asks for huge pages.
-    aligned = room[-room.data_ptr() % _LINE :][: weight.nbytes]
-    weight.data = aligned.view(weight.dtype).view(weight.shape).copy_(weight.data)
+    room = torch.from_numpy(aligned_zeros((weight.nbytes,), np.uint8))  # NumPy asks for huge pages.
+    weight.data = room.view(weight.dtype).view(weight.shape).copy_(weight.data)
     return weight.data

@@ -28,9 +28,9 @@ from .in_place_vectors import (
 )
 from .isa import FEATURES, ISA, LANES
 from .jit import callback, kernel
-from .vectors import address, give_way, increment, peek
-
-Pointer = Any
+from .team import await_count
+from .tiles import share
+from .vectors import Pointer, address, increment
 
 FORMATS: dict[torch.dtype, type] = {torch.float32: np.float32, torch.bfloat16: np.uint16}
 if ISA.neon or "+f16c" in FEATURES.split(","):  # Others have no instruction that widens float16.
@@ -40,7 +40,6 @@ MULTIPLE = 32  # On any CPU, a matrix's contiguous side must be a multiple of th
 _BLOCK = 512  # This many inputs of each row of a tile stay in the first-level cache.
 _TASKS_A_THREAD = 4
 _SMALL_BYTES = 2**22
-_SPINS = 2000
 # A job is an array of these numbers, since OpenMP hands its threads a single pointer.
 _X, _Y, _STAGED, _ROWS, _TASKS, _W, _INPUTS, _OUTPUTS, _TRANSPOSED, _ISSUED, _DONE = range(11)
 _Job = ctypes.c_int64 * 11
@@ -116,27 +115,21 @@ def _work(job: Pointer, w: Pointer) -> None:
         if ticket >= tiles + tasks:
             break
         if ticket < tiles:
-            first, height = _share(rows, tiles, ticket)
+            first, height = share(rows, tiles, ticket)
             _stage(address(x, first * inputs), w, address(staged, first * inputs), height, inputs)
         elif job[_TRANSPOSED]:
-            first, count = _share(outputs // MULTIPLE, tasks, ticket)
+            first, count = share(outputs // MULTIPLE, tasks, ticket)
             weights, out = address(w, first * MULTIPLE), address(y, first * MULTIPLE)
             _multiply_columns(weights, x, out, rows, inputs, outputs, count * MULTIPLE)
         else:
-            _await(job, tiles)
-            first, count = _share(-(-outputs // GROUP), tasks, ticket - tiles)
+            await_count(address(job, _DONE), tiles)
+            first, count = share(-(-outputs // GROUP), tasks, ticket - tiles)
             for group in range(first, first + count):
                 start = min(group * GROUP, outputs - GROUP)  # The last may repeat some outputs.
                 weights, out = address(w, start * inputs), address(y, start)
                 _multiply_group(weights, staged, out, rows, inputs, outputs)
         increment(address(job, _DONE))
-    _await(job, tiles + tasks)
-
-
-@kernel
-def _share(total: int, parts: int, part: int) -> tuple[int, int]:
-    start = total * part // parts
-    return start, total * (part + 1) // parts - start
+    await_count(address(job, _DONE), tiles + tasks)
 
 
 @kernel
@@ -166,7 +159,7 @@ def _multiply_group(
 ) -> None:
     sums, tiles = room_for_sums(), -(-rows // HEIGHT)
     for tile in range(tiles):
-        first, height = _share(rows, tiles, tile)
+        first, height = share(rows, tiles, tile)
         for i in range(height * GROUP * LANES):
             sums[i] = 0
         block = 2 * _BLOCK if height <= WIDE_ROWS else _BLOCK
@@ -175,12 +168,3 @@ def _multiply_group(
             add_products(height, sums, w, inputs, x, k, min(block, inputs - k) // STEP)
         for row in range(height):
             add_lanes(address(sums, row * GROUP * LANES), address(y, (first + row) * outputs))
-
-
-@kernel
-def _await(job: Pointer, done: int) -> None:
-    spins = 0
-    while peek(address(job, _DONE)) < done:
-        spins += 1
-        if spins > _SPINS:
-            give_way()

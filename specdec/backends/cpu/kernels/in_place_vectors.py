@@ -10,7 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .instructions import FLOATS, I32, I64, INTS, call, read, write
+from . import instructions as ins
+from .instructions import FLOATS, I64, INTS, fetch_early, float_product, read, write
 from .isa import ISA, LANES
 
 _REGISTERS = 32 if LANES == 16 or ISA.neon else 16
@@ -26,20 +27,6 @@ def _at(b: Any, pointer: Any, count: Any, size: int = 1) -> Any:
     return b.gep(pointer, [b.mul(count, I64(size))])
 
 
-def _pick(b: Any, vector: Any, lanes: range) -> Any:
-    return b.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))([*lanes]))
-
-
-def _multiply_add(b: Any, *vectors: Any) -> Any:
-    return call(b, f"llvm.fmuladd.v{LANES}f32", FLOATS, *vectors)
-
-
-def _fetch_early(b: Any, pointer: Any, size: int) -> None:
-    for offset in range(0, size, 64):
-        line = b.gep(b.bitcast(pointer, cgutils.voidptr_t), [I64(offset)])
-        call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
-
-
 def _keep_order(b: Any) -> None:
     """Stops LLVM from reading early or only once, which would push sums out of registers."""
     b.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
@@ -48,19 +35,14 @@ def _keep_order(b: Any) -> None:
 def _widened(b: Any, w: Any, index: int, dtype: Any) -> Any:
     if dtype == types.int16:
         return b.fpext(read(b, w, index, ir.VectorType(ir.HalfType(), LANES)), FLOATS)
-    if dtype == types.uint16:
-        bits = b.zext(read(b, w, index, ir.VectorType(ir.IntType(16), LANES)), INTS)
-        return b.bitcast(b.shl(bits, INTS([16] * LANES)), FLOATS)
-    return read(b, w, index, FLOATS)
+    return ins.read_bf16(b, w, index) if dtype == types.uint16 else read(b, w, index, FLOATS)
 
 
 def _as_staged(b: Any, w: Any, index: int, dtype: Any) -> Any:
     """bfloat16 widens in one instruction if the even weights come first, and then the odd ones."""
     if dtype != types.uint16:
         return _widened(b, w, index, dtype)
-    bits = read(b, w, index // 2, INTS)
-    part = b.and_(bits, INTS([-65536] * LANES)) if index % 2 else b.shl(bits, INTS([16] * LANES))
-    return b.bitcast(part, FLOATS)
+    return b.bitcast(ins.alternate_bf16(b, read(b, w, index // 2, INTS), index % 2), FLOATS)
 
 
 @intrinsic
@@ -90,7 +72,8 @@ def stage_step(_: Any, x: Any, w: Any, out: Any) -> Any:
             for half in (0, 1):
                 own = range(half * LANES, (half + 1) * LANES)
                 lanes = range(half, 2 * LANES, 2) if w.dtype == types.uint16 else own
-                write(b, _pick(b, both, lanes), args[2], I64((2 * index + half) * LANES))
+                picked = ins.shuffle(b, both, both, [*lanes])
+                write(b, picked, args[2], I64((2 * index + half) * LANES))
 
     return types.void(x, w, out), build
 
@@ -112,7 +95,7 @@ def _tiles(b: Any, rows: int, dtype: Any, args: Any) -> None:
         with cgutils.for_range(b, steps) as step:
             fetched = _at(b, ahead, b.add(b.mul(tile.index, steps), step.index), pace)
             for stream in range(streams):
-                _fetch_early(b, _at(b, fetched, gap, stream), pace * dtype.bitwidth // 8)
+                fetch_early(b, _at(b, fetched, gap, stream), pace * dtype.bitwidth // 8)
             inputs = _at(b, x, step.index, rows * STEP)
             lines = [_at(b, _at(b, first, stride, i), step.index, STEP) for i in range(width)]
             for index in range(STEP // LANES):
@@ -121,7 +104,7 @@ def _tiles(b: Any, rows: int, dtype: Any, args: Any) -> None:
                 for row, column in cells:
                     values = read(b, inputs, row * STEP // LANES + index, FLOATS)
                     total = held[row, column]
-                    b.store(_multiply_add(b, weights[column], values, b.load(total)), total)
+                    b.store(float_product(b, weights[column], values, b.load(total)), total)
         for row, column in cells:
             write(b, b.load(held[row, column]), kept, I64((row * GROUP + column) * LANES))
 
@@ -150,7 +133,8 @@ def add_lanes(_: Any, sums: Any, y: Any) -> Any:
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
         parts = read(b, args[0], 0, ir.VectorType(_FLOAT, GROUP * LANES))
         while (count := parts.type.count) > GROUP:
-            parts = b.fadd(*(_pick(b, parts, range(odd, count, 2)) for odd in (0, 1)))
+            halves = (ins.shuffle(b, parts, parts, [*range(odd, count, 2)]) for odd in (0, 1))
+            parts = b.fadd(*halves)
         write(b, parts, args[1], I64(0))
 
     return types.void(sums, y), build
@@ -165,13 +149,13 @@ def add_columns(_: Any, y: Any, rows: Any, w: Any, outputs: Any, x: Any, inputs:
         y, rows, w, outputs, x, inputs = args
         weights = [_widened(b, _at(b, w, outputs, k), 0, dtype) for k in range(DEPTH)]
         for k in range(DEPTH, 2 * DEPTH):
-            _fetch_early(b, _at(b, w, outputs, k), 1)
+            fetch_early(b, _at(b, w, outputs, k), 1)
         with cgutils.for_range(b, rows) as row:
             out, values = _at(b, y, b.mul(row.index, outputs)), _at(b, x, b.mul(row.index, inputs))
             total = read(b, out, 0, FLOATS)
             for k in range(DEPTH):
-                one = read(b, values, k, ir.VectorType(_FLOAT, 1))
-                total = _multiply_add(b, weights[k], b.shuffle_vector(one, one, INTS(None)), total)
+                value = ins.repeated(b, read(b, values, k, _FLOAT))
+                total = float_product(b, weights[k], value, total)
             write(b, total, out, I64(0))
 
     return types.void(y, types.intp, w, types.intp, x, types.intp), build

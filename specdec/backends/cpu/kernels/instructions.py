@@ -19,6 +19,7 @@ class _BFloat(ir.Type):
         return "bfloat"
 
 
+CACHE_LINE = 64
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 INTS, FLOATS = ir.VectorType(I32, LANES), ir.VectorType(ir.FloatType(), LANES)
 _SHORTS = ir.VectorType(I16, 2 * LANES)
@@ -53,6 +54,13 @@ def write(b: Any, vector: Any, pointer: Any, offset: Any) -> None:
     b.store(vector, b.bitcast(b.gep(pointer, [offset]), vector.type.as_pointer()), align=1)
 
 
+def fetch_early(b: Any, pointer: Any, size: int) -> None:
+    """Prefetches `size` bytes."""
+    for offset in range(0, size, CACHE_LINE):
+        line = b.gep(b.bitcast(pointer, cgutils.voidptr_t), [I64(offset)])
+        call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
+
 def shuffle(b: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return b.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), lanes))
 
@@ -63,17 +71,27 @@ def interleave(b: Any, first: Any, second: Any) -> list[Any]:
     return [shuffle(b, first, second, half) for half in (lanes[:size], lanes[size:])]
 
 
+def read_bf16(b: Any, pointer: Any, index: int) -> Any:
+    """Returns LANES of bf16 as float32, in their own order."""
+    bits = b.zext(read(b, pointer, index, ir.VectorType(I16, LANES)), INTS)
+    return b.bitcast(b.shl(bits, filled(INTS, 16)), FLOATS)
+
+
+def alternate_bf16(b: Any, pairs: Any, odd: int) -> Any:
+    """Widens the even or the odd half of each pair of bf16, which takes one instruction."""
+    return b.and_(pairs, filled(INTS, -65536)) if odd else b.shl(pairs, filled(INTS, 16))
+
+
 def widen_bf16(b: Any, row: Any) -> list[Any]:
     """Returns a panel's row as float32, in an order that `in_order` undoes."""
-    sixteen = INTS([16] * LANES)
     if not ISA.neon:  # The even columns come first, and then the odd ones.
         bits = read(b, row, 0, INTS)
-        return [b.shl(bits, sixteen), b.and_(bits, INTS([-65536] * LANES))]
+        return [alternate_bf16(b, bits, odd) for odd in (0, 1)]
     # Each takes one shll. Interleaved sums would need neighbouring registers, and would spill.
     loaded = [read(b, row, index, _SHORTS) for index in range(VECTORS // 2)]
     sides = [*range(LANES)], [*range(LANES, 2 * LANES)]
     halves = [shuffle(b, bits, bits, side) for bits in loaded for side in sides]
-    return [b.shl(b.zext(half, INTS), sixteen) for half in halves]
+    return [b.shl(b.zext(half, INTS), filled(INTS, 16)) for half in halves]
 
 
 def in_order(b: Any, sums: list[Any]) -> list[Any]:
@@ -99,9 +117,7 @@ def widen_int4(b: Any, row: Any, high: bool) -> list[Any]:
 
 def widen_scales(b: Any, row: Any) -> list[Any]:
     """Returns a panel's row of bf16 as float32, in the order of its columns."""
-    narrow = ir.VectorType(I16, LANES)
-    wide = [b.zext(read(b, row, index, narrow), INTS) for index in range(VECTORS)]
-    return [b.bitcast(b.shl(bits, filled(INTS, 16)), FLOATS) for bits in wide]
+    return [read_bf16(b, row, index) for index in range(VECTORS)]
 
 
 def filled(kind: Any, value: float) -> Any:

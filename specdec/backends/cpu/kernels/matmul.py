@@ -9,8 +9,8 @@ from .jit import kernel
 from .packing import Matrices
 from .records import write_record
 from .team import Worker, take_task, task
-from .tiles import Pointer, Walk, share, tile, tile_count
-from .vectors import address, as_halves, deal_inputs, is_quantised, word_inputs
+from .tiles import Walk, share, tile, tile_count
+from .vectors import Pointer, address, as_halves, deal_inputs, is_quantised, word_inputs
 
 _PREFETCH_BYTES = 1536 if LANES == 16 else 768  # A wider tile gets through its weights sooner.
 _TASKS_A_THREAD = 4

@@ -7,9 +7,10 @@ import torch
 
 from . import rounding, team
 from .formats import BF16_PAIRS, FLOAT32, INT4, INT8, WIDENED_BF16, format_of
+from .instructions import CACHE_LINE
 from .isa import COLUMNS, DEAL, GROUP, ISA, RUN, STREAMS
 from .jit import entry_point
-from .vectors import CACHE_LINE, address, transpose
+from .vectors import address, transpose
 
 _BLOCK = 32 * DEAL  # This many inputs are transposed together, within the first-level cache.
 _PACKED_AT_ONCE = 2**22  # Copies of this many weights take little memory.
@@ -26,9 +27,7 @@ class Matrices(NamedTuple):
     """It holds one linear map of every layer: y = x @ weights.T + bias."""
 
     panels: np.ndarray  # [layers, STREAMS, panels, deals, RUN, a row]; see formats.py
-    scales: (
-        np.ndarray
-    )  # [layers, panels, groups, COLUMNS] of bf16; it has no groups unless quantised
+    scales: np.ndarray  # [layers, panels, groups, COLUMNS] of bf16; no groups unless quantised
     balance: np.ndarray  # [layers, inputs]: a quantised matrix first multiplies its inputs by these
     bias: np.ndarray  # [layers, outputs]
 

@@ -20,7 +20,7 @@ import torch
 
 from . import cores
 from .jit import kernel
-from .vectors import address, give_way, increment, peek
+from .vectors import Pointer, address, give_way, increment, peek
 
 _MAX_THREADS = 16  # A pass is bound by memory long before this.
 _ISSUED, _DONE = 0, 16  # These index `shared`, on separate cache lines.
@@ -85,8 +85,13 @@ def task(worker: Worker) -> int:
 @kernel
 def await_earlier_stages(worker: Worker) -> None:
     """A job ends with this, so that its results are whole when `run` returns."""
+    await_count(address(worker.shared, _DONE), worker.own[_STAGE_START])
+
+
+@kernel
+def await_count(counter: Pointer, count: int) -> None:
     spins = 0
-    while peek(address(worker.shared, _DONE)) < worker.own[_STAGE_START]:
+    while peek(counter) < count:
         spins += 1
         if spins > _SPINS:
             give_way()

@@ -7,9 +7,8 @@ from .formats import RECORD_WORDS
 from .isa import COLUMNS, DEAL, RUN, STREAMS, TILE_ROWS
 from .jit import kernel
 from .sums import begin_group, end_group, multiply_add, store, zeros
-from .vectors import address, prefetch, prefetch_line, row_elements
+from .vectors import Pointer, address, prefetch, prefetch_line, row_elements
 
-Pointer = Any
 _SCALES_AHEAD = 16 * COLUMNS
 
 

@@ -6,14 +6,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .formats import Format, format_of
-from .instructions import I32, I64, call, interleave, read, write
+from .instructions import CACHE_LINE, I32, I64, call, fetch_early, interleave, read, write
 from .isa import COLUMNS, DEAL, RUN
 
-CACHE_LINE = 64
+Pointer = Any
 
 
 @intrinsic
@@ -63,22 +62,16 @@ def transpose(_: Any, source: Any, stride: Any, out: Any, gap: Any) -> Any:
     return types.void(source, types.intp, out, types.intp), build
 
 
-def _prefetch(b: Any, pointer: Any, size: int) -> None:
-    for offset in range(0, size, CACHE_LINE):
-        line = b.gep(b.bitcast(pointer, cgutils.voidptr_t), [I64(offset)])
-        call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
-
-
 @intrinsic
 def prefetch(_: Any, w: Any) -> Any:
     """Asks for the cache lines of one run of weights. It never faults, so any address will do."""
     size = RUN * COLUMNS * format_of(w).column_bytes
-    return types.void(w), lambda _c, b, _s, a: _prefetch(b, a[0], size)
+    return types.void(w), lambda _c, b, _s, a: fetch_early(b, a[0], size)
 
 
 @intrinsic
 def prefetch_line(_: Any, pointer: Any) -> Any:
-    return types.void(pointer), lambda _c, b, _s, a: _prefetch(b, a[0], CACHE_LINE)
+    return types.void(pointer), lambda _c, b, _s, a: fetch_early(b, a[0], CACHE_LINE)
 
 
 @intrinsic
