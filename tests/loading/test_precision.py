@@ -1,7 +1,9 @@
 """Quantised targets on the CPU's own kernels: who gets them, and what is said of them."""
 
+import contextlib
 import copy
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import transformers
 from specdec import SpecdecError
 from specdec.backends import devices
 from specdec.core.tree import Tree
+from specdec.events import quiet
 from specdec.loading.planning import plan_pair
 from specdec.settings import LoadOptions
 from tests.support import PROMPT, decoder, logits_of
@@ -35,6 +38,39 @@ def test_a_loaded_model_is_quantised_without_bitsandbytes_and_left_alone(
     settings = {"temperature": 1, "seed": 1, "max_new_tokens": 20}
     drafted = pair.generate(PROMPT, method="chain", gamma=3, **settings)
     assert drafted.token_ids == pair.generate(PROMPT, method="baseline", **settings).token_ids
+
+
+@contextlib.contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def rounded(model):
+    (planned,) = plan_pair(model, None, LoadOptions(device="cpu", quantize="8bit"))
+    return planned.load(quiet).network.down
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [lambda: torch.autocast("cpu"), lambda: default_dtype(torch.float64)],
+    ids=["autocast", "default dtype"],
+)
+def test_the_rounding_does_not_depend_on_a_callers_torch_settings(target, setting):
+    with setting():
+        within = rounded(target)
+    assert all(map(np.array_equal, within, rounded(target)))
+
+
+def test_a_loaded_model_is_rounded_alike_in_float64_and_with_a_gpus_attention(target, monkeypatch):
+    fails = mock.Mock(side_effect=NotImplementedError)
+    monkeypatch.setitem(transformers.AttentionInterface._global_mapping, "for_gpus", fails)
+    other = copy.deepcopy(target).double()
+    other.config._attn_implementation = "for_gpus"
+    assert all(map(np.array_equal, rounded(other), rounded(target)))
 
 
 @pytest.fixture

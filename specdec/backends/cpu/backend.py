@@ -60,7 +60,8 @@ class CpuBackend(Backend):
         network = copy.read(partial(report, loading)) if copy else None
         if network is None:
             rounding = f"Quantising {weights.name} to {plan.precision}"
-            network = llama.pack(weights, kind, partial(report, rounding if copy else loading))
+            with torch.autocast("cpu", enabled=False):  # A caller's would coarsen the rounding.
+                network = llama.pack(weights, kind, partial(report, rounding if copy else loading))
             if copy:
                 copy.write(network, partial(report, f"Keeping {weights.name} for the next start"))
         return runner.FusedModel(network, weights.config)

@@ -25,19 +25,21 @@ def usual_inputs(
 
     One decoder layer at a time gets its weights, so this takes less memory than the packed model.
     """
-    config, layers, usual = skeleton.config, skeleton.model.layers, {}
-    draws = torch.rand(1, _TOKENS, generator=torch.Generator().manual_seed(0))
+    config, layers, usual = copy.deepcopy(skeleton.config), skeleton.model.layers, {}
+    config._attn_implementation = "sdpa"  # A caller's model may name one that needs a GPU.
+    # Each dtype is named, since a caller may have changed torch's default.
+    draws = torch.rand(1, _TOKENS, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
     tokens = _COMMONEST * (((config.vocab_size - 1) / _COMMONEST + 1) ** draws - 1)
     hidden = read("model.embed_tokens.weight")[tokens.long()].float()
     rope = type(skeleton.model.rotary_emb)(config)(hidden, torch.arange(_TOKENS)[None])
-    mask = torch.full((1, 1, _TOKENS, _TOKENS), -torch.inf).triu(1)
+    mask = torch.full((1, 1, _TOKENS, _TOKENS), -torch.inf, dtype=torch.float32).triu(1)
 
     def note(name: str, _linear: Any, inputs: tuple[Tensor]) -> None:
         # A few tokens, such as the first, have huge inputs, and would drown out all the others.
         usual[name] = torch.nn.functional.normalize(inputs[0][0], dim=1).square().mean(0)
 
     def run(empty: Any, prefix: str, **options: Any) -> Tensor:
-        module = copy.deepcopy(empty).eval()
+        module = copy.deepcopy(empty, {id(skeleton.config): config}).eval()
         weights = {name: read(f"{prefix}.{name}").float() for name in module.state_dict()}
         module.load_state_dict(weights, assign=True)
         for name, part in module.named_modules(prefix=prefix):

@@ -65,9 +65,8 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
         tied = torch.equal(read(_HEAD), read(_EMBEDDING))
     else:
         tied = config.tie_word_embeddings
-    of_tables = (
-        torch.int8 if dtype == torch.int4 else dtype
-    )  # Their errors reach the logits at once.
+    # The tables keep 8 bits, since their errors reach the logits at once.
+    of_tables = torch.int8 if dtype == torch.int4 else dtype
     if tied and usual:
         usual["model.embed_tokens"] = usual["lm_head"]
     embedding = matrices(["model.embed_tokens"], dtype=of_tables)

@@ -24,7 +24,8 @@ HADAMARD = np.array(
     [[(-1) ** (row & column).bit_count() for column in range(GROUP)] for row in range(GROUP)],
     np.float32,
 )
-_TO_SUMS = torch.eye(2)[torch.arange(GROUP) // 2 % 2]  # It adds up what goes to each short sum.
+# This matrix adds up what goes to each short sum.
+_TO_SUMS = torch.from_numpy(np.eye(2, dtype=np.float32)[np.arange(GROUP) // 2 % 2])
 _AT_ONCE = 2**17  # This many weights fit the second-level cache.
 _TINY = 1e-30
 # At 4 bits, a group's largest weight is tried at each of these levels. Past -8 it is clipped, for
@@ -60,9 +61,7 @@ def balance(weights: Sequence[Tensor], usual: Tensor) -> Tensor:
 
     That error is the product of two sums of squares: of the inputs, and of the weights.
     """
-    columns = torch.stack(
-        [vector_norm(weight, dim=0, dtype=torch.float32) ** 2 for weight in weights]
-    ).sum(0)
+    columns = torch.stack([vector_norm(weight.float(), dim=0) ** 2 for weight in weights]).sum(0)
     inputs, columns = (each + _FLOOR * each.median() + _TINY for each in (usual, columns))
     factors = (columns / columns.mean() / (inputs / inputs.mean())) ** 0.25
     return factors.nan_to_num(1, 1).clamp(2**-8, 2**8)
