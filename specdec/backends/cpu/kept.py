@@ -24,7 +24,11 @@ _FEWEST_PARAMETERS = 2**24  # A smaller model is rounded in a moment.
 _ABANDONED_SECONDS = 600  # A scratch file that has not grown for so long has lost its writer.
 _SPARE_BYTES = 2**29  # A copy leaves at least this much of the disk free.
 # These modules have no say in what is packed. Any other, a new one too, is taken to have one.
-_NOT_PACKING = "attention", "bandwidth", "elementwise", "forward", "matmul", "runner", "tiles"
+_NOT_PACKING = (
+    *("__init__", "arm", "attention", "backend", "bandwidth", "cores", "elementwise", "forward"),
+    *("in_place", "in_place_vectors", "instructions", "jit", "kept", "matmul", "openmp"),
+    *("progress", "records", "runner", "sums", "team", "tiles"),
+)
 
 _log = logging.getLogger(__name__)
 

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import tracemalloc
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -100,6 +101,18 @@ def test_a_change_makes_a_fresh_copy_in_place_of_the_stale_one(home, change, mon
     home.start()
     change(home, monkeypatch)
     assert [home.start(), home.start(), len(home.files()), caplog.text] == [True, False, 1, ""]
+
+
+def test_only_the_code_that_packs_has_a_say(tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(kept.__file__).parent, tmp_path / "cpu")
+    monkeypatch.setattr(kept, "__file__", str(folder / "kept.py"))
+    heeded = set()
+    for file in folder.rglob("*.py"):
+        before = kept._packing_code()
+        file.write_bytes(file.read_bytes() + b"\n")
+        heeded |= {file.stem} if kept._packing_code() != before else set()
+    layout, values = {"formats", "isa", "packing", "vectors"}, {"calibration", "llama", "rounding"}
+    assert heeded == layout | values | {"network_file"}
 
 
 def test_a_loaded_model_and_one_that_is_not_quantised_are_not_kept(home, tmp_path):
