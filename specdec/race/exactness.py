@@ -77,10 +77,10 @@ def experiment(request: Request, report: Report) -> Iterator[dict[str, Any]]:
     bin_of = np.full(len(p), len(bars))
     bin_of[bars] = range(len(bars))
     expected = np.bincount(bin_of, p)
-    tokenizer = request.pair.tokenizer
+    tokenizer = request.backend_tokenizer
     yield {
         "type": "position",
-        "answer": tokenizer.decode(at.context[len(request.prompt) :]),
+        "answer": tokenizer.decode(at.context[len(request.prompt) :], skip_special_tokens=False),
         "temperature": request.sampler.temperature,
         "tokens": [spelling(tokenizer, token) for token in tokens[bars].tolist()],
         "p": expected.tolist(),

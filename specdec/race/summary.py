@@ -61,9 +61,9 @@ def _prompt(request: Request) -> str:
     """Returns a string as it was typed, and messages or ids as the target read them."""
     if request.typed is not None:
         return request.typed
-    if request.pair.tokenizer is None:
+    if (tokenizer := request.backend_tokenizer) is None:
         return " ".join(map(str, request.prompt))
-    return request.pair.tokenizer.decode(request.prompt)
+    return tokenizer.decode(request.prompt, skip_special_tokens=False)
 
 
 def _notes(request: Request) -> list[str]:

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import tokenizers
+import transformers
 from scipy.stats import chisquare
 
 from specdec import Decoder, SpecdecError
@@ -29,18 +31,17 @@ def test_the_p_value_is_scipys_with_rare_bins_pooled():
     assert exactness.p_value(np.array([99, 1]), np.array([1.0, 0])) == 0
 
 
-class Numerals:
-    chat_template = backend_tokenizer = None
-
-    def decode(self, ids, **_):
-        return " ".join(map(str, ids))
+def numerals():
+    """Spells each token as its id."""
+    words = tokenizers.models.WordLevel({str(token): token for token in range(100)}, "0")
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizers.Tokenizer(words))
 
 
 def test_the_experiment_samples_the_models_own_distributions(target, monkeypatch):
     monkeypatch.setattr(exactness, "SAMPLES", 1500)
     draft = blurred(target, 0.08)
     pair = loaded(target, draft)
-    pair.tokenizer = Numerals()
+    pair.tokenizer = numerals()
     request = exactness.sampling_request(Request(pair, PROMPT, Settings(seed=0, top_k=20)))
     position, *batches = exactness.experiment(request, quiet)
 
@@ -75,7 +76,7 @@ def test_the_library_gives_the_tests_figures_as_a_table(target, monkeypatch):
     pair = loaded(target, blurred(target, 0.08))
     with pytest.raises(SpecdecError, match="needs a tokenizer"):
         Decoder(pair).exactness(PROMPT)
-    pair.tokenizer = Numerals()
+    pair.tokenizer = numerals()
     test = Decoder(pair).exactness(PROMPT, seed=0, top_k=3)
     rows, context = test.table(), PROMPT + list(map(int, test.answer.split()))
     true = processed(logits_of(target, context)[-1], context, top_k=3)

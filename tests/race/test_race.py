@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pytest
+import tokenizers
+import transformers
 
 import specdec
 from specdec import Decoder, SpecdecError
@@ -58,6 +60,16 @@ def test_a_recording_shows_a_prompt_of_any_form_as_text(folders, gpt2_tokenizer,
     for prompt in ("Hello there", gpt2_tokenizer.encode("Hello there")):
         pair.race(prompt, gamma=2, max_new_tokens=3).save(path)
         assert Recording.read(path).race.prompt == "Hello there"
+
+
+def test_a_prompt_is_shown_without_transformers_cleaning_up_its_spaces(target, tmp_path):
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"well": 0, ",": 1, "?": 2}, "?"))
+    pair = loaded(target)
+    pair.tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=words, clean_up_tokenization_spaces=True
+    )
+    race_of(pair, [0, 1, 0, 2], max_new_tokens=1).save(path := tmp_path / "race.json")
+    assert Recording.read(path).race.prompt == "well , well ?"
 
 
 def test_a_race_can_be_saved_under_a_tilde(target, tmp_path, monkeypatch):
