@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.utils._pytree import tree_map_only
+from transformers.modeling_utils import load_state_dict
 
 from ..cpu.kernels.packing import aligned_zeros
 from ..model import Weights
@@ -74,8 +75,12 @@ def _linear_of(weight: Tensor) -> Linear | None:
 
 def loses_nothing(weights: Weights, dtype: torch.dtype) -> bool:
     """A config may name one dtype while the files hold another."""
-    tensors = (read() for read in weights.tensors().values())
-    return all(tensor.dtype is dtype for tensor in tensors if suits(tensor.shape))
+    files = weights.weight_files()
+    try:
+        stored = [each for file in files for each in load_state_dict(file, "meta").values()]
+        return all(t.dtype is dtype for t in stored if t.is_floating_point() and suits(t.shape))
+    except Exception:  # A file is damaged, as loading it will say.
+        return False
 
 
 def load(weights: Weights, dtype: torch.dtype) -> Any:

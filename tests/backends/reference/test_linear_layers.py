@@ -1,14 +1,17 @@
 """On a CPU, the reference runner's linear layers run on our kernel."""
 
+import copy
 import importlib.util
 import json
 import threading
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import transformers
 
+from specdec import SpecdecError
 from specdec.backends.cpu.kernels import in_place
 from specdec.backends.reference import linear_layers, narrow, products
 from specdec.backends.reference.runner import ReferenceModel
@@ -117,8 +120,31 @@ def test_the_estimate_counts_the_weights_as_they_are_kept(tmp_path):
     assert planned.needs_bytes == pytest.approx(1.15 * loaded(tmp_path).target.memory_bytes, 0.01)
 
 
-def test_files_that_are_finer_than_their_config_says_are_not_rounded(tmp_path):
-    wide, file = saved("gpt2", tmp_path, torch.float32), tmp_path / "config.json"
+def pickled(folder):
+    """Turns a saved model into the format that came before safetensors."""
+    (file,) = folder.glob("*.safetensors")
+    torch.save(safetensors.torch.load(file.read_bytes()), folder / "pytorch_model.bin")
+    file.unlink()
+
+
+def test_weights_in_torchs_own_format_stay_as_stored_and_a_cut_file_is_named(tmp_path):
+    wide = saved("gpt2", tmp_path)
+    pickled(tmp_path)
+    pair = loaded(tmp_path)
+    assert pair.plan.linear_dtype == "bfloat16"
+    np.testing.assert_allclose(read(pair.target, PROMPT), logits_of(wide, PROMPT), atol=2e-4)
+    (cut := tmp_path / "cut").mkdir()
+    (cut / "config.json").write_bytes((tmp_path / "config.json").read_bytes())
+    (cut / "pytorch_model.bin").write_bytes((tmp_path / "pytorch_model.bin").read_bytes()[:999])
+    with pytest.raises(SpecdecError, match="Could not read the weights"):
+        loaded(cut)
+
+
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_files_that_are_finer_than_their_config_says_are_not_rounded(tmp_path, is_pickled):
+    wide, file = copy.deepcopy(saved("gpt2", tmp_path, torch.float32)), tmp_path / "config.json"
+    if is_pickled:
+        pickled(tmp_path)
     file.write_text(json.dumps(json.loads(file.read_text()) | {"dtype": "bfloat16"}))
     pair = loaded(tmp_path)
     assert pair.plan.linear_dtype == "float32"
