@@ -3,6 +3,8 @@
 This module needs Numba, so it is imported only for a model whose plan has the kernel.
 """
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..cpu.kernels import in_place, openmp
 from ..cpu.kernels.isa import ISA
-from .linear_layers import suits
+from .linear_layers import matrices, suits
 
 _TILE = in_place.HEIGHT
 PASS_SIZES = (1, 2, *range(_TILE - 3, _TILE + 2), 2 * _TILE)
@@ -20,6 +22,7 @@ PASS_SIZES = (1, 2, *range(_TILE - 3, _TILE + 2), 2 * _TILE)
 # which only torch can use, that is as soon as arithmetic is the limit.
 _FEW_ROWS = 48 if ISA.neon or ISA.bf16_dot else 256
 _SLAB = 2**20  # For torch's matmul, this many weights are widened at a time.
+_REPAYS_ONE_ROW = 2**22  # bytes in a model's average matrix
 _PLAIN = Tensor, torch.nn.Parameter
 
 
@@ -134,6 +137,20 @@ class Diverted(TorchFunctionMode):
             if y is not None:
                 return y
         return func(*args, **kwargs) if kwargs else func(*args)
+
+
+def diverting(module: Any) -> Callable[[int], contextlib.AbstractContextManager[Any]]:
+    """Returns the context for a pass of so many rows.
+
+    Diverting sends every operation through Python. torch is quick at a single row, so there only
+    large matrices repay that.
+    """
+    sizes = [weight.nbytes for weight in matrices(module)]
+    return functools.partial(_context, 1 if sum(sizes) >= _REPAYS_ONE_ROW * len(sizes) else 2)
+
+
+def _context(fewest: int, rows: int) -> contextlib.AbstractContextManager[Any]:
+    return Diverted() if rows >= fewest else contextlib.nullcontext()
 
 
 def _is_ordinary() -> bool:

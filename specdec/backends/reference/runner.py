@@ -96,16 +96,14 @@ class ReferenceModel:
         self.last_logits_only = {"logits_to_keep": 1} if _takes(module, "logits_to_keep") else {}
         self._takes_positions = _takes(module, "position_ids")
         self._probed = False
-        self._diverted: Callable[[], contextlib.AbstractContextManager[Any]] = (
-            contextlib.nullcontext
-        )
+        self._diverting: Callable[[int], Any] = contextlib.nullcontext  # It takes a pass's rows.
         if linear_dtype:
             from . import products  # It needs Numba.
 
             self.pass_sizes = products.PASS_SIZES
             # Narrow weights go to the kernel by themselves, and diverting slows every operation.
             if getattr(torch, linear_dtype) is module.dtype:
-                self._diverted = products.Diverted
+                self._diverting = products.diverting(module)
 
     def cache_bytes(self, capacity: int) -> int:
         return capacity * self._bytes_a_token if capacity else 0  # A capacity of 0 runs no pass.
@@ -163,7 +161,7 @@ class ReferenceModel:
     def _forward(self, cache: Any, tokens: Sequence[int], **extra: Any) -> np.ndarray:
         ids = torch.tensor([tokens], device=self.device)
         extra[self.cache_argument] = cache
-        with self._diverted():
+        with self._diverting(len(tokens)):
             output = self.module(input_ids=ids, use_cache=True, return_dict=True, **extra)
         logits = output.logits[0].float().cpu().numpy()  # This waits for the device to finish.
         if (unscored := self.vocab_size - logits.shape[1]) > 0:  # Some ids are only ever read.

@@ -67,7 +67,8 @@ def test_weights_stay_as_stored_and_give_the_logits_of_float32(
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "falcon", "mixtral"])
-def test_a_callers_model_is_read_in_place_by_every_large_layer(kind, rows_seen):
+def test_a_callers_model_is_read_in_place_by_every_large_layer(kind, rows_seen, monkeypatch):
+    monkeypatch.setattr(products, "_REPAYS_ONE_ROW", 512)
     model = build(kind, **SIZES)
     ours, expected = loaded(model, runner="reference").target, logits_of(model, [5])
     rows_seen.clear()
@@ -75,6 +76,14 @@ def test_a_callers_model_is_read_in_place_by_every_large_layer(kind, rows_seen):
     read_once = sum(w.ndim == 2 for w in linear_layers.matrices(model)) - (kind == "gpt2")
     experts = 2 * 2 * 2 * (kind == "mixtral")  # layers, chosen experts, matrices
     assert (ours.module is model, len(rows_seen)) == (True, read_once + experts)
+
+
+def test_torch_keeps_a_small_models_pass_of_one_row(rows_seen):
+    model = build("llama", **SIZES).bfloat16()
+    ours = loaded(model, runner="reference").target
+    assert np.array_equal(read(ours, [5]), logits_of(model, [5]))
+    read(ours, [5, 6])
+    assert (1 in rows_seen, 2 in rows_seen) == (False, True)
 
 
 def test_another_thread_gets_torchs_own_results_in_the_middle_of_our_pass(rows_seen):
