@@ -120,7 +120,7 @@ def private(run, folders, tmp_path, monkeypatch):
 def test_a_report_needs_no_model(private):
     status, found, page = private()
     assert (status, found["version"]) == (0, 1)
-    assert [check["passed"] for check in found["checks"]] == [True] * 6
+    assert [check["passed"] for check in found["checks"]] == [True] * 8
     assert [each["tokens"] for each in found["costs"][0]["passes"]][:5] == [1, 2, 3, 4, 6]
     for words in (f"CPU kernels: {ISA.name}", transformers.__version__, "of random weights"):
         assert words in page

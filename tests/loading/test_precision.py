@@ -119,7 +119,7 @@ def test_8_bits_are_taken_only_where_bfloat16_does_not_fit(planned):
     ("options", "says"),
     [
         ({"free": 9, "dtype": "bfloat16"}, "15.5 GB.*quantize to 4bit"),
-        ({"free": 9, "runner": "reference"}, "31.0 GB"),
+        ({"free": 9, "runner": "reference"}, "15.5 GB"),
         ({"free": 7}, "15.5 GB.*quantize to 4bit"),
         ({"free": 7, "quantize": "8bit"}, "8.0 GB.*quantize to 4bit"),
         ({"free": 4, "quantize": "4bit"}, "4.3 GB.*smaller pair or close"),
