@@ -10,10 +10,13 @@ from torch import Tensor
 
 class ModuleTables:
     def __init__(
-        self, module: Any, device: torch.device, diverted: Callable[[], AbstractContextManager[Any]]
+        self,
+        module: Any,
+        device: torch.device,
+        diverting: Callable[[int], AbstractContextManager[Any]],
     ) -> None:
-        """Within `diverted`, our CPU kernel takes the model's products, if its plan says so."""
-        self._module, self._diverted = module, diverted
+        """Within `diverting(rows)`, our CPU kernel takes the model's products, if it is to."""
+        self._module, self._diverting = module, diverting
         self.device, self.dtype = device, module.dtype
 
     @property
@@ -30,6 +33,6 @@ class ModuleTables:
 
     @torch.inference_mode()
     def logits(self, hidden: Tensor) -> Tensor:
-        with self._diverted():
+        with self._diverting(hidden.shape[:-1].numel()):
             logits = self._module.get_output_embeddings()(hidden.to(self.dtype))
         return logits.to(self.device, torch.float32)

@@ -1,14 +1,17 @@
 """On a CPU, the reference runner's linear layers run on our kernel."""
 
+import copy
 import importlib.util
 import json
 import threading
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import transformers
 
+from specdec import SpecdecError
 from specdec.backends.cpu.kernels import in_place
 from specdec.backends.reference import linear_layers, narrow, products
 from specdec.backends.reference.runner import ReferenceModel
@@ -64,7 +67,8 @@ def test_weights_stay_as_stored_and_give_the_logits_of_float32(
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "falcon", "mixtral"])
-def test_a_callers_model_is_read_in_place_by_every_large_layer(kind, rows_seen):
+def test_a_callers_model_is_read_in_place_by_every_large_layer(kind, rows_seen, monkeypatch):
+    monkeypatch.setattr(products, "_REPAYS_ONE_ROW", 512)
     model = build(kind, **SIZES)
     ours, expected = loaded(model, runner="reference").target, logits_of(model, [5])
     rows_seen.clear()
@@ -72,6 +76,14 @@ def test_a_callers_model_is_read_in_place_by_every_large_layer(kind, rows_seen):
     read_once = sum(w.ndim == 2 for w in linear_layers.matrices(model)) - (kind == "gpt2")
     experts = 2 * 2 * 2 * (kind == "mixtral")  # layers, chosen experts, matrices
     assert (ours.module is model, len(rows_seen)) == (True, read_once + experts)
+
+
+def test_torch_keeps_a_small_models_pass_of_one_row(rows_seen):
+    model = build("llama", **SIZES).bfloat16()
+    ours = loaded(model, runner="reference").target
+    assert np.array_equal(read(ours, [5]), logits_of(model, [5]))
+    read(ours, [5, 6])
+    assert (1 in rows_seen, 2 in rows_seen) == (False, True)
 
 
 def test_another_thread_gets_torchs_own_results_in_the_middle_of_our_pass(rows_seen):
@@ -117,8 +129,31 @@ def test_the_estimate_counts_the_weights_as_they_are_kept(tmp_path):
     assert planned.needs_bytes == pytest.approx(1.15 * loaded(tmp_path).target.memory_bytes, 0.01)
 
 
-def test_files_that_are_finer_than_their_config_says_are_not_rounded(tmp_path):
-    wide, file = saved("gpt2", tmp_path, torch.float32), tmp_path / "config.json"
+def pickled(folder):
+    """Turns a saved model into the format that came before safetensors."""
+    (file,) = folder.glob("*.safetensors")
+    torch.save(safetensors.torch.load(file.read_bytes()), folder / "pytorch_model.bin")
+    file.unlink()
+
+
+def test_weights_in_torchs_own_format_stay_as_stored_and_a_cut_file_is_named(tmp_path):
+    wide = saved("gpt2", tmp_path)
+    pickled(tmp_path)
+    pair = loaded(tmp_path)
+    assert pair.plan.linear_dtype == "bfloat16"
+    np.testing.assert_allclose(read(pair.target, PROMPT), logits_of(wide, PROMPT), atol=2e-4)
+    (cut := tmp_path / "cut").mkdir()
+    (cut / "config.json").write_bytes((tmp_path / "config.json").read_bytes())
+    (cut / "pytorch_model.bin").write_bytes((tmp_path / "pytorch_model.bin").read_bytes()[:999])
+    with pytest.raises(SpecdecError, match="Could not read the weights"):
+        loaded(cut)
+
+
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_files_that_are_finer_than_their_config_says_are_not_rounded(tmp_path, is_pickled):
+    wide, file = copy.deepcopy(saved("gpt2", tmp_path, torch.float32)), tmp_path / "config.json"
+    if is_pickled:
+        pickled(tmp_path)
     file.write_text(json.dumps(json.loads(file.read_text()) | {"dtype": "bfloat16"}))
     pair = loaded(tmp_path)
     assert pair.plan.linear_dtype == "float32"
