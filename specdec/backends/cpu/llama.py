@@ -66,7 +66,7 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
     else:
         tied = config.tie_word_embeddings
     # The tables keep 8 bits, since their errors reach the logits at once.
-    of_tables = torch.int8 if dtype == torch.int4 else dtype
+    of_tables = dtype if dtype.is_floating_point else torch.int8
     if tied and usual:
         usual["model.embed_tokens"] = usual["lm_head"]
     embedding = matrices(["model.embed_tokens"], dtype=of_tables)

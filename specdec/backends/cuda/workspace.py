@@ -30,7 +30,9 @@ class Workspace:
         self.spare_slot = slots - 1  # for the rows that pad a pass to its bucket
         self.captured: set[Hashable] = set()  # the keys of the work that has been warmed up
         self.taps: tuple[int, ...] = ()
-        self._by_taps = {self.taps: (graphs, self.captured)}
+        self._by_taps: dict[tuple[int, ...], tuple[Any, set[Hashable]]] = {
+            (): (graphs, self.captured)
+        }
         self._ops = ops
         self._buffers: dict[Hashable, Tensor] = {}
 

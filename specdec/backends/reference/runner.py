@@ -208,11 +208,12 @@ class ReferenceRunner(Runner):
         for place, tree in trees.items():
             cache, slots = self._places[place]
             tokens = tree.tokens[slots.tentative :]
-            wanted = {"receiver": self._taps.receiver({place: range(slots.tentative, len(tree))})}
+            receiver = self._taps.receiver({place: range(slots.tentative, len(tree))})
             if tree.is_chain:
-                logits[place] = self._model.read(cache, tokens, slots.used, **wanted)
+                logits[place] = self._model.read(cache, tokens, slots.used, receiver=receiver)
             else:
-                logits[place] = self._model.read_nodes(cache, tokens, *slots.locate(tree), **wanted)
+                located = slots.locate(tree)
+                logits[place] = self._model.read_nodes(cache, tokens, *located, receiver=receiver)
             slots.tentative = len(tree)
             if {part.get_seq_length() for part in (cache, *_filled(cache))} != {slots.used}:
                 raise SpecdecError(f"{self._model.name} {NO_ROLLBACK}")

@@ -18,7 +18,7 @@ _FORMATS = {
     torch.float32: FLOAT32,
     torch.bfloat16: BF16_PAIRS if ISA.bf16_dot else WIDENED_BF16,
     torch.int8: INT8,
-    torch.int4: INT4,
+    torch.int4: INT4,  # type: ignore[attr-defined]
 }
 _COLUMNS_AS = {2: np.uint16, 4: np.uint32}  # These move a column's bytes, whatever they mean.
 
