@@ -53,10 +53,10 @@ class HeadModel(DraftModel):
         self._target = target
         target.tap(self.spec.taps)
 
-    def lets_keep(self, place: int, tokens: int) -> int:
-        """Returns how many of these the target may keep. It reads again what the head lacks."""
+    def lets_keep(self, place: int, text: Sequence[int], shared: int) -> int:
+        """Returns how much of `shared` the target may keep. It reads again what the head needs."""
         own = self._places[place]
-        return tokens if own.in_step else min(tokens, own.state.length)
+        return shared if own.in_step or not self._fits(text) else min(shared, own.state.length)
 
     def reach(self, place: int, sequence: TokenSequence, most: int = MAX_GAMMA) -> int:
         own = self._places[place]
@@ -99,8 +99,12 @@ class HeadModel(DraftModel):
     def _rewind(self, place: int, text: Sequence[int], shared: int) -> Sequence[int]:
         own = self._places[place]
         own.state.rewind(shared)
-        own.in_step = True
+        own.in_step = self._fits(text)
         return text[own.state.length :]
+
+    def _fits(self, text: Sequence[int]) -> bool:
+        """The text is a prompt without its last token. The head reads none that is too long."""
+        return len(text) < self._context
 
     def _room(self, place: int, sequence: TokenSequence) -> int:
         return self._context - len(sequence.tokens)
@@ -126,8 +130,7 @@ class HeadModel(DraftModel):
         own.in_step = False  # If this is interrupted, the states that were handed over are lost.
         start, states = self._target.features(place)
         assert (start, len(states)) == (own.state.length, len(tokens)), "the head is out of step"
-        for at in range(0, len(tokens), _MOST_WAITING):
-            own.state.read(tokens[at : at + _MOST_WAITING], states[at : at + _MOST_WAITING])
+        own.state.read(tokens, states)
         own.in_step, own.read = True, own.read + len(tokens)
 
     def _why_full(self, sequence: TokenSequence) -> str:

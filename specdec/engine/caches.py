@@ -65,7 +65,7 @@ class Caches:
         Returns what the target and the draft model have yet to read of it.
         """
         shared = shared_length(self._texts.get(place, ()), text)
-        shared = self.head.lets_keep(place, shared) if self.head else shared
+        shared = self.head.lets_keep(place, text, shared) if self.head else shared
         kept = self.target.rewind(place, shared) if self.target else len(text)
         shared = kept if self.head else shared  # A head reads again whatever the target does.
         for_draft = self.draft.admit(place, text, shared) if self.draft else ()

@@ -194,6 +194,18 @@ def test_past_the_heads_context_the_target_goes_on_alone(load, target, length):
     assert result.token_ids == plain(target, prompt, 20)
 
 
+def test_a_conversation_past_the_heads_context_is_not_read_again_in_each_turn(load, target):
+    (pair, head), caches = load("z-lab", max_position_embeddings=16), Caches()
+    longer = [*PROMPT * 3, *turn(pair, caches, PROMPT * 3).token_ids, 1, 2, 3]
+    with mock.patch.object(
+        FusedRunner, "prefill", autospec=True, side_effect=FusedRunner.prefill
+    ) as prefill:
+        result = turn(pair, caches, longer)
+    assert [len(call.args[1][0]) for call in prefill.call_args_list] == [3]
+    assert result.token_ids == turn(pair, Caches(), longer, method="baseline").token_ids
+    check_drafts(turn(pair, caches, PROMPT[:6]), head, target, PROMPT[:6], temperature=3.0)
+
+
 def test_only_the_lane_with_the_head_pays_for_it(load, monkeypatch):
     (pair, _), clock, taps = load("z-lab"), SimpleNamespace(now=0), {}
     tap, prefill, read = FusedRunner.tap, FusedRunner.prefill, State.read
