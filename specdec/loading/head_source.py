@@ -38,7 +38,7 @@ class HeadSource:
         files = self._files.fetch_weights()
         with self._files.reading("weights"):
             tensors = {name: read for file in files for name, read in _contents(file).items()}
-        if self.name == MTP and not any(name.startswith("mtp.") for name in tensors):
+        if self.spec.kind == "mtp" and not any(name.startswith("mtp.") for name in tensors):
             raise SpecdecError(
                 f"The weights of {self._files.name} hold no MTP head, though its config names one. "
                 "transformers leaves it out when it saves a model. Use the original checkpoint."

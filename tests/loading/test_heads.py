@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -64,6 +65,13 @@ def test_a_head_in_torchs_own_format_drafts_the_same(target, head, tmp_path):
     shutil.copy(head / "config.json", tmp_path)
     torch.save(load_file(head / "model.safetensors"), tmp_path / "pytorch_model.bin")
     assert drafts(decoder(target, tmp_path)) == drafts(decoder(target, head))
+
+
+def test_a_folder_may_be_called_mtp(target, head, tmp_path, monkeypatch):
+    shutil.copytree(head, tmp_path / "mtp")
+    monkeypatch.chdir(tmp_path)
+    for name in ("./mtp", Path("./mtp")):
+        assert "EAGLE-3" in str(decoder(target, name))
 
 
 def test_a_revision_is_fetched_without_its_code_and_loads_again_unasked(
