@@ -1,4 +1,4 @@
-"""Gives a head its linear maps, and its target's tables, in plain torch."""
+"""Gives a head its linear maps in plain torch."""
 
 import functools
 

@@ -85,15 +85,6 @@ class HeadWeights:
         return torch.cat(tensors) if len(tensors) > 1 else tensors[0]
 
 
-def torch_linear(tables: Tables) -> MakeLinear:
-    def make(weight: Tensor, bias: Tensor | None) -> LinearMap:
-        where = tables.device, tables.dtype
-        bias = None if bias is None else bias.to(*where)
-        return functools.partial(F.linear, weight=weight.to(*where), bias=bias)
-
-    return make
-
-
 def _by_our_names(spec: HeadSpec, tensors: Tensors) -> Tensors:
     if spec.kind == "mtp":
         return {n.removeprefix("mtp."): get for n, get in tensors.items() if n.startswith("mtp.")}

@@ -29,9 +29,7 @@ def suggest(target: str, catalogue: Catalogue, report: Report) -> dict[str, str 
         report("Looking for drafts in the pairs file", None)
         try:
             small = open_draft(name, lambda: large, report, glance=True)
-        except (
-            SpecdecError
-        ) as error:  # It is gated or out of reach, or is a head for another target.
+        except SpecdecError as error:  # It is gated, out of reach or a head for another target.
             if name in own:
                 found[name] = str(error)
             continue
