@@ -60,7 +60,7 @@ def mtp_spec(target: Any, target_name: str) -> HeadSpec:
     if config["model_type"] not in _WITH_MTP:
         raise SpecdecError(
             f"{target_name} ({config['model_type']}) has no MTP head that specdec can run. "
-            "It knows the one in Qwen3.5's dense models."
+            "It knows the one in Qwen3.5."
         )
     if not count:
         raise SpecdecError(f"{target_name} has no MTP head: its config counts no MTP layers.")
