@@ -6,9 +6,11 @@ import pytest
 import torch
 
 from specdec import SpecdecError
+from specdec.backends.devices import backend_of
 from specdec.heads.build import build_head
 from specdec.heads.recognise import head_spec
 from tests.heads.rounds import qwen3
+from tests.support import tiny
 from tests.tiny_heads import FAMILIES, LAYOUTS, ModelTables, built, head_config, random_tensors
 
 TABLES = ["embed_tokens.weight", "lm_head.weight"]
@@ -114,6 +116,45 @@ def test_a_head_runs_beside_a_target_in_bfloat16(target, layout):
     exact = first_guess(built(spec, tensors, target))
     assert narrow.dtype == torch.float32
     torch.testing.assert_close(narrow, exact, atol=0.25, rtol=0)
+
+
+def wide_guesses(layout, linear):
+    """Only matrices this large go to our kernels."""
+    target = tiny("qwen3", hidden_size=256)
+    spec, tensors = parts(layout, target, head_dim=64, intermediate_size=300)
+    readers = {name: tensor.bfloat16().clone for name, tensor in tensors.items()}
+    state = build_head(spec, readers, ModelTables(target), linear).state(8)
+    state.read(range(40), features(spec, 40))
+    rows = [state.begin(7, 3).logits, state.extend([1, 2, 3], [0, 0, 2]).logits]
+    return torch.cat(rows).nan_to_num(neginf=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", FAMILIES)
+def test_a_head_on_our_kernels_agrees_with_torch(layout):
+    kernels = backend_of("cpu").linear_maker("cpu", torch.float32, False)
+    ours, expected = wide_guesses(layout, kernels), wide_guesses(layout, None)
+    assert (ours - expected).norm() < 1e-4 * expected.norm()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", FAMILIES)
+def test_in_int8_each_of_a_heads_products_is_off_only_by_its_rounding(layout):
+    """Random attention magnifies small errors, so the logits would need a loose bound."""
+    kernels, errors = backend_of("cpu").linear_maker("cpu", torch.float32, True), []
+
+    def watched(weight, bias):
+        rounded = kernels(weight, bias)
+
+        def linear(x):
+            ours, exact = rounded(x), x @ weight.float().T
+            errors.append(float((ours - exact).norm() / exact.norm()))
+            return ours
+
+        return linear
+
+    wide_guesses(layout, watched)
+    assert 1e-3 < max(errors) < 0.02
 
 
 def test_a_draft_needs_a_text_and_ends_with_it(target):
