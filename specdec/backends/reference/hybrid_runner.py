@@ -64,7 +64,7 @@ class HybridRunner(ReferenceRunner):
             (cache, slots), marks, rows = self._places[place], self._marks[place], len(tokens)
             tail = min(rows, _TAIL) if marks.is_prompt else 0
             ends = {*self._model.free_snapshots(rows), rows - tail} - {0}
-            cache.begin(slots.used, sorted(ends), steps=tail)
+            cache.begin(slots.used, sorted(ends))
             super().prefill({place: tokens})
             cache.end()
             if marks.is_prompt:
@@ -76,7 +76,7 @@ class HybridRunner(ReferenceRunner):
         for place, tree in trees.items():
             cache, slots = self._places[place]
             self._marks[place].is_prompt, rows = False, len(tree) - slots.tentative
-            cache.begin(slots.used, range(1, rows + 1), steps=rows)
+            cache.begin(slots.used, range(1, rows + 1))
             logits |= super().extend({place: tree})
             cache.end()
         return logits

@@ -26,12 +26,12 @@ class _RecurrentLayer(LinearAttentionLayer):
 
     keys = None  # The runner cuts only the layers that have some.
 
-    def begin(self, start: int, state: _State, ends: Sequence[int], steps: int) -> None:
+    def begin(self, start: int, state: _State, ends: Sequence[int]) -> None:
         self._length, self._ends = start, ends
         self.has_previous_state[0] = start > 0
         self.conv_states[0], self.recurrent_states[0] = state
-        # Without the first of these, transformers would write to the convolution's state.
-        self.record_past, self.recurrent_states_to_keep = True, steps
+        self.record_past = True  # Otherwise transformers would write to the convolution's state.
+        self.recurrent_states_to_keep = ends[-1] - ends[0] + 1
         self._inputs: list[Tensor] = []
         self._matrices: list[Tensor] = []
 
@@ -59,7 +59,8 @@ class _RecurrentLayer(LinearAttentionLayer):
     def end(self) -> list[_State]:
         matrices = self._matrices or [None] * len(self._ends)
         states = [_State(*parts) for parts in zip(self._inputs, matrices, strict=True)]
-        self.begin(self._length, _State(), (), 0)
+        self.conv_states[0], self.recurrent_states[0] = _State()
+        self._inputs, self._matrices = [], []
         return states
 
 
@@ -77,15 +78,15 @@ class SnapshotCache(Cache):
         self.snapshots: dict[int, Sequence[_State]] = {0: [_State()] * len(self._recurrent)}
         self._wanted: list[int] = []
 
-    def begin(self, start: int, ends: Sequence[int], steps: int) -> None:
+    def begin(self, start: int, ends: Sequence[int]) -> None:
         """Prepares a pass from this position, with a snapshot after each of these numbers of rows.
 
-        `ends` rises to the size of the pass. A delta net takes the last `steps` rows one at a time,
-        and the others in chunks, within which it has no state to give.
+        `ends` rises to the size of the pass. From the first of them on, a delta net takes the rows
+        one at a time, which is slower than the chunks in which it takes the others.
         """
         self._wanted = [start + end for end in ends]
         for layer, state in zip(self._recurrent, self.snapshots[start], strict=True):
-            layer.begin(start, state, ends, steps)
+            layer.begin(start, state, ends)
 
     def end(self) -> None:
         by_layer = [layer.end() for layer in self._recurrent]
