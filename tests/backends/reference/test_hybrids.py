@@ -31,6 +31,7 @@ from tests.support import (
 from tests.tapping import TAPS, states_of
 
 QWEN, LFM2 = "qwen3_5_text", "lfm2"
+EVERY_KIND = [kind if kind in (QWEN, LFM2) else slow(kind) for kind in HYBRIDS]
 DRAFTS = {
     "always": (lambda model: model, lambda alpha: alpha == 1),
     "sometimes": (lambda model: blurred(model, 0.02), lambda alpha: 0 < alpha < 1),
@@ -43,7 +44,7 @@ def rounds(result):
 
 
 @pytest.mark.parametrize("right", DRAFTS)
-@pytest.mark.parametrize("kind", HYBRIDS)
+@pytest.mark.parametrize("kind", EVERY_KIND)
 def test_a_hybrid_equals_transformers_however_often_its_draft_is_right(kind, right):
     model, (draft_of, is_as_meant) = hybrid(kind), DRAFTS[right]
     expected = plain(model, PROMPT, 14)
@@ -146,7 +147,7 @@ def test_a_callers_multimodal_model_is_decoded_as_text(kind):
     assert result.token_ids == plain(model, PROMPT, 10)
 
 
-@pytest.mark.parametrize("kind", ["qwen3_5", "qwen3_5_moe", LFM2, slow("qwen3_next")])
+@pytest.mark.parametrize("kind", ["qwen3_5", LFM2, slow("qwen3_5_moe"), slow("qwen3_next")])
 def test_a_checkpoint_keeps_its_16_bits_on_our_kernel(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(linear_layers, "LARGE", 512)
     model = hybrid(kind, intermediate_size=64)
