@@ -130,8 +130,11 @@ class _Figure:
         kept = ((n.text, n.source) for n in nodes if n.verdict not in DROPPED)
         lines = self._wrapper.wrap(kept, self._design["boxes"]["text"])
         shown = {writer for line in lines for _, writer in line.runs}
+        writers = self._design["writers"]
+        if any(getattr(model, "head", None) for model in self._race.models):
+            writers = writers | {"model": writers["model"] | self._design["head"]}
         return {
-            "writers": [style for name, style in self._design["writers"].items() if name in shown],
+            "writers": [style for name, style in writers.items() if name in shown],
             "lines": [self._line(index, line) for index, line in enumerate(lines)],
         }
 

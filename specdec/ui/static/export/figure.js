@@ -115,7 +115,8 @@ class Figure {
   }
 
   #opening() {
-    const { writers, boxes: { text: box } } = this.design;
+    const { writers: usual, head, boxes: { text: box } } = this.design;
+    const writers = this.race.models.some((model) => model.head) ? { ...usual, model: { ...usual.model, ...head } } : usual;
     const kept = this.lanes.speculative.flatMap(({ nodes }) => nodes.filter((node) => !isDropped(node)));
     const lines = this.wrapper.wrap(kept.map(({ text, source }) => [text, source]), box);
     const shown = new Set(lines.flatMap(({ runs }) => runs.map(([, writer]) => writer)));

@@ -3,8 +3,8 @@
 import { make, setText } from "../dom.js";
 
 const METHODS = {
-  chain: "A small model guesses the next few tokens.",
-  tree: "A small model offers several guesses at once.",
+  chain: "A small model or head guesses a few tokens.",
+  tree: "A small model or head offers several choices.",
   lookup: "Guesses are copied from earlier in the text.",
   auto: "Each round guesses in the way that pays best.",
   baseline: "No guesses: the big model writes alone.",

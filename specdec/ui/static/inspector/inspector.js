@@ -5,10 +5,12 @@ import { bar, count, make } from "../dom.js";
 import { isDropped } from "../race/race.js";
 import { guessed, speltAmong } from "../race/spelling.js";
 import { figure, score } from "./figures.js";
+import { headElements, sureness } from "./head.js";
 import { decisionOf, reason, tellsLanding } from "./reasons.js";
 import { timeline } from "./timeline.js";
 
-const WRITERS = { model: "the small model", lookup: "lookup", custom: "the custom drafter", target: "the big model" };
+const guesser = ({ head }) => (head ? "head" : "small model");
+const WRITERS = { lookup: "lookup", custom: "the custom drafter", target: "the big model" };
 const WAITING = {
   ahead: "The race has not reached this round yet.",
   drafts: "These are only guesses so far. The big model has yet to check them.",
@@ -33,20 +35,22 @@ function branches(round, known, parent, selected, isJudged) {
     if (node.source === "lookup" || node.source === "custom") button.classList.add(node.source);
     button.dataset.node = index;
     button.ariaPressed = index === selected;
-    button.title = `${isJudged ? node.verdict : "a guess"}, from ${WRITERS[node.source]}`;
+    button.title = `${isJudged ? node.verdict : "a guess"}, from ${WRITERS[node.source] ?? `the ${guesser(round)}`}`;
+    const confidence = round.head?.confidences[index] ?? null;
+    if (confidence !== null) button.append(make("small", "", sureness(confidence)));
     return make("li", isJudged && !isDropped(node) ? "on-path" : "", button, ...branches(round, known, index, selected, isJudged));
   });
   return items.length ? [make("ul", "", ...items)] : [];
 }
 
-function options({ decision: { rule, options: all }, own, chosen }) {
+function options({ decision: { rule, options: all }, own, chosen }, round) {
   const share = (name) => (option) => {
     const value = option[name] ?? 0;
     return make("span", "share", make("data", "", figure(value)), make("span", "", bar(name, value)));
   };
   const columns = [
     ["big model's p", share("p")],
-    all[0].q !== null && ["small model's q", share("q")],
+    all[0].q !== null && [`${guesser(round)}'s q`, share("q")],
     rule === "ratio" && ["residual", share("residual")],
     rule === "noise" && ["log p + noise", score],
   ].filter(Boolean);
@@ -118,8 +122,9 @@ export class Inspector {
     const gain = hasLanded ? `, ${count(round.token_ids.length, "token")}` : "";
     this.#fill("h2", `Round ${index + 1}`, make("small", "", `${count(round.drafts, "draft")}, one pass${gain}`));
     this.#fill(".tree", ...branches(round, known, -1, selected, isJudged));
+    this.#fill(".head", ...headElements(round, this.#race.head, selected));
     this.#fill(".reason", ...(isJudged ? reason(round, node, hasLanded) : [WAITING[phase]]), ...this.#writer(node));
-    this.#fill(".options", ...(found ? [options(found)] : []));
+    this.#fill(".options", ...(found ? [options(found, round)] : []));
     this.#fill(".timeline", ...timeline(this.#race, this.lane, index, hasLanded));
   }
 

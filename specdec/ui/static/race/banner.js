@@ -69,11 +69,15 @@ export function progress({ activity, done }) {
 }
 
 const MESSAGES = {
-  idle: "A small model guesses the next few tokens, and the big model checks them all in one pass. Press Run.",
   running: "Starting…",
   done: "Reading the prompt…",
   stopped: "Stopped.",
 };
+
+function welcome({ head }) {
+  const guesser = head ? "A small head on the big model" : "A small model";
+  return `${guesser} guesses the next few tokens, and the big model checks them all in one pass. Press Run.`;
+}
 
 const isOver = (race) => Boolean(race.outcome && race.isRevealed);
 
@@ -82,7 +86,7 @@ function content(race, shown, status, phase) {
   if (race.isAlone) return [make("div", "tiles", ...drafts(race, shown))];
   if (isOver(race)) return result(race);
   if (shown.speculative.length || phase) return soFar(race, shown);
-  return status ? progress(status) : [make("div", "message", MESSAGES[race.state])];
+  return status ? progress(status) : [make("div", "message", MESSAGES[race.state] ?? welcome(race))];
 }
 
 /** A round's notes are warnings. They, and the reason why texts differ, wait until they have happened. */

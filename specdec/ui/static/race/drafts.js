@@ -1,7 +1,7 @@
 // Draws a round's drafts outside the text: while they await their verdicts, and once they have fallen.
 
 import { make } from "../dom.js";
-import { isDropped } from "./race.js";
+import { depthsOf, isDropped } from "./race.js";
 import { flat, guessed, lookalikes, signs } from "./spelling.js";
 
 const draftsAfter = (nodes, parent) => [...nodes.keys()].filter((at) => nodes[at].parent === parent && nodes[at].source !== "target");
@@ -9,10 +9,13 @@ const draftsAfter = (nodes, parent) => [...nodes.keys()].filter((at) => nodes[at
 /** Draws the drafts in the order in which they were made, so that their places tell nothing of the verdicts. */
 export function pendingElements(round, isJudged) {
   const { nodes, index } = round;
+  const depths = depthsOf(nodes);
   const token = (at) => {
     const { verdict, source } = nodes[at];
     const span = make("span", "guess", flat(guessed(round, nodes[at])));
     Object.assign(span.dataset, { round: index, node: at, source }, isJudged && { verdict });
+    // Each pass of a model goes one token deeper, unless it drafts a whole block.
+    if (source === "model" && !round.head?.block) span.style.setProperty("--turn", (depths[at] - 1) / round.drafted);
     return span;
   };
   const branch = (at) => [token(at), ...after(at)];

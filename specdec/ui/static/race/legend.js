@@ -7,9 +7,10 @@ const SOURCES = ["model", "lookup", "custom"];
 const USES = { chain: "model", tree: "model", lookup: "lookup" };
 
 /** `rounds` are those that have been shown, in the lanes that draft. */
-export function drawLegend(root, rounds, { about, rival }) {
+export function drawLegend(root, rounds, { about, rival, guesser }) {
   const methods = [about?.method, rival].filter(Boolean);
   setText(root.querySelector("[data-legend=custom] bdi"), methods.find(isCustom)?.name ?? "");
+  setText(root.querySelector("[data-legend=model] span"), guesser);
   const expected = methods.map((method) => (isCustom(method) ? "custom" : USES[method.name]));
   const sources = SOURCES.filter((source) => expected.includes(source) || rounds.some(({ checked }) => checked[source]));
   const needed = new Set(sources.length ? sources : ["model"]);

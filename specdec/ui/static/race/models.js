@@ -2,6 +2,7 @@
 // compare, and what the GPU's self-check left out.
 
 import { make } from "../dom.js";
+import { statesRead } from "./head.js";
 
 export function size(bytes) {
   const [unit, scale] = bytes >= 1e9 ? ["GB", 1e9] : bytes >= 1e6 ? ["MB", 1e6] : ["kB", 1e3];
@@ -19,6 +20,14 @@ function name({ name, renumbered, tokenizers }) {
 }
 
 const ROLES = { Target: "Big model (target)", Draft: "Small model (draft)" };
+
+const role = (model) => (model.head ? `${model.head.kind} head (draft)` : (ROLES[model.role] ?? model.role));
+
+/** Says what a head does. It has no tokenizer, so this stands where that would be compared. */
+function work({ head }) {
+  const drafts = head.block ? `up to ${head.block} tokens at once` : "one token at a time";
+  return `The head reads the big model's ${statesRead(head)}, and guesses ${drafts}.`;
+}
 
 /** Spells a model's devices, such as "the GPU" or "GPU 0, GPU 1 and the CPU". */
 function place({ device }) {
@@ -61,7 +70,7 @@ const ROWS = {
 
 function summary(models) {
   if (!models.length) return [];
-  const brief = (m) => `${ROLES[m.role] ?? m.role}: ${m.name}, ${bits(m)}, on ${place(m)}`;
+  const brief = (m) => `${role(m)}: ${m.name}, ${bits(m)}, on ${place(m)}`;
   const bytes = models.reduce((sum, m) => sum + m.weight_bytes + m.caches * m.cache_bytes, 0);
   return [`${models.map(brief).join(" · ")} · ${size(bytes)} of memory · `, make("u", "", "details")];
 }
@@ -85,6 +94,7 @@ function leftOut(models) {
 export function drawModels(root, models) {
   root.querySelector(".models summary").replaceChildren(...summary(models));
   root.querySelector(".models table").replaceChildren(...table(models));
-  root.querySelector(".tokenizers").textContent = models.at(-1)?.tokenizers ?? "";
+  const last = models.at(-1);
+  root.querySelector(".tokenizers").textContent = [last?.head && work(last), last?.tokenizers].filter(Boolean).join(" ");
   root.querySelector(".left-out").replaceChildren(...leftOut(models));
 }

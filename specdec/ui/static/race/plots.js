@@ -5,8 +5,8 @@ import { percent } from "../dom.js";
 
 const MOST_BARS = 100; // Each bar is an element, so more than this are drawn as one quick outline.
 
-function summary({ drafted, accepted, checked, total }, index) {
-  const sources = { "from the model": checked.model, "from lookup": checked.lookup, "from the custom drafter": checked.custom };
+function summary({ drafted, accepted, checked, total, head }, index) {
+  const sources = { [head ? "from the head" : "from the model"]: checked.model, "from lookup": checked.lookup, "from the custom drafter": checked.custom };
   const counts = Object.entries(sources).filter(([, count]) => count);
   const lines = [`Round ${index + 1}: ${drafted ? `depth ${drafted} drafted, ${accepted} accepted` : "no draft"}`];
   if (counts.length) lines.push(`Drafts checked: ${counts.map(([source, count]) => `${count} ${source}`).join(", ")}`);

@@ -1,18 +1,19 @@
 // Holds a race's Steps, and works out what follows from them at any time on the stopwatches.
 
 import { roundOfChunk } from "../servers/chunks.js";
+import { headOf } from "./head.js";
 
 export const LANES = ["speculative", "baseline"];
 
 export const isDropped = (node) => node.verdict === "rejected" || node.verdict === "discarded";
 
-/** Returns how many drafts deep a round went. */
-function depth(nodes) {
+/** Returns how many drafts deep each node lies. */
+export function depthsOf(nodes) {
   const depths = [];
   for (const node of nodes) {
     depths.push(node.source === "target" ? 0 : 1 + (depths[node.parent] ?? 0));
   }
-  return Math.max(0, ...depths);
+  return depths;
 }
 
 const START = { tokens: 0, seconds: 0, accepted: 0, rejections: 0 };
@@ -32,6 +33,16 @@ export class Race {
   /** Gives the second lane's method, or null if that lane decodes plainly. */
   get rival() {
     return this.about?.rival ?? null;
+  }
+
+  /** Gives the description of the draft, if that is a trained head. */
+  get head() {
+    return headOf(this.models);
+  }
+
+  /** Names the writer of the drafts whose source is "model". A lone Result knows it only by its rounds. */
+  get guesser() {
+    return this.head || (!this.models.length && this.rounds.speculative.some((round) => round.head)) ? "head" : "small model";
   }
 
   /** Says whether two servers ran the race. Its steps are then chunks of text, and not rounds. */
@@ -83,7 +94,7 @@ export class Race {
     const from = (source) => step.nodes.filter((node) => node.source === source).length;
     const checked = { model: from("model"), lookup: from("lookup"), custom: from("custom") };
     const drafts = step.nodes.length - from("target");
-    const depths = { drafted: depth(step.nodes), accepted: count("accepted") };
+    const depths = { drafted: Math.max(0, ...depthsOf(step.nodes)), accepted: count("accepted") };
     rounds.push({ ...step, index: rounds.length, ...depths, checked, drafts, total });
   }
 

@@ -11,8 +11,15 @@ function lands({ nodes }) {
   return own ? "The big model's token lands" : "The text ends within the guesses";
 }
 
+/** Says how a head made a round's guesses, if it made several. Lookup may have added others. */
+function manner({ head, checked, drafts, drafted }) {
+  if (!head || checked.model < 2 || drafted < 2) return "";
+  const how = head.block ? "all at once" : "one by one";
+  return checked.model < drafts ? `, the head's ${how}` : ` ${how}`;
+}
+
 const CAPTIONS = {
-  drafts: (round) => `${count(round.drafts, "token")} guessed, in ${(1000 * round.seconds.draft).toFixed(1)} ms`,
+  drafts: (round) => `${count(round.drafts, "token")} guessed${manner(round)}, in ${(1000 * round.seconds.draft).toFixed(1)} ms`,
   check: (round) => {
     if (!round.drafted) return "No guess: the big model runs alone";
     return `The big model checks ${round.drafts > 1 ? "them all" : "it"} in one pass`;

@@ -29,15 +29,16 @@ function measure(race) {
   // The terms are rounded as they are shown, so that the sliders and a reader get the same prediction.
   const shown = (figure, decimals) => Number(figure.toFixed(decimals));
   const isFixedChain = about.method.name === "chain" && about.method.gamma !== "auto";
-  const gamma = isFixedChain ? about.method.gamma : shown(depth / rounds.length, 2);
+  const block = rounds.some((round) => round.head?.block) ? (race.head?.block ?? 0) : 0;
+  const gamma = isFixedChain ? Math.min(about.method.gamma, block || Infinity) : shown(depth / rounds.length, 2);
   const [alpha, cost] = [shown(outcome.speculative.alpha, 3), shown(sum(({ seconds }) => seconds.draft) / depth / pass, 3)];
   const dearer = sum(({ seconds }) => seconds.target + seconds.verify) / rounds.length / pass;
   const predicted = speedup(alpha, gamma, cost);
   const name = isRecording ? `The recording of ${about.models[0].name} on ${about.machine}` : "The last race";
-  return { name, alpha, gamma, cost, dearer, isFixedChain, predicted, measured: rival ? null : outcome.speedup };
+  return { name, alpha, gamma, cost, dearer, isFixedChain, block, predicted, measured: rival ? null : outcome.speedup };
 }
 
-function comparison({ name, alpha, gamma, cost, dearer, isFixedChain, predicted, measured }) {
+function comparison({ name, alpha, gamma, cost, dearer, isFixedChain, block, predicted, measured }) {
   const terms = `α = ${alpha.toFixed(3)}, γ = ${gamma}, c = ${cost.toFixed(3)}`;
   return [
     `${name} had ${terms}: `,
@@ -45,6 +46,7 @@ function comparison({ name, alpha, gamma, cost, dearer, isFixedChain, predicted,
     measured === null ? " Its second lane drafted too, so its gain over plain decoding was not measured." : "",
     ` Its passes cost ${dearer.toFixed(2)} plain ones, where the formula takes 1.`,
     isFixedChain ? "" : " It was no fixed chain, so γ is its mean depth, and the formula only a guide.",
+    block ? ` Its head guesses up to ${block} tokens in one pass, so c is that pass divided by γ, and holds for no other γ.` : "",
   ];
 }
 

@@ -26,6 +26,7 @@ function textSoFar({ before, kept, own }, step) {
 function table({ round, guesses, kept, wrong, own }, step) {
   const unseen = round.drafts - guesses.length;
   const positions = guesses.length + Boolean(unseen);
+  const guesser = round.head && wrong.source === "model" ? "Head" : GUESSERS[wrong.source];
   const isNew = (when) => (step === when ? " new" : "");
   const guess = (node, at) => cell(`guess ${step >= RULE ? node.verdict : "open"}${isNew(GUESS)}`, at, 1, word(node));
   const more = unseen ? [cell(`guess more${isNew(GUESS)}`, guesses.length, 1, `+${unseen}`)] : [];
@@ -37,7 +38,7 @@ function table({ round, guesses, kept, wrong, own }, step) {
   const element = make(
     "div",
     "table",
-    ...(step >= GUESS ? [cell("guess label", -1, 1, GUESSERS[wrong.source]), ...guesses.map(guess), ...more] : []),
+    ...(step >= GUESS ? [cell("guess label", -1, 1, guesser), ...guesses.map(guess), ...more] : []),
     cell("ruling label", -1, 1, "Big model"),
     ...(step === GUESS ? [] : step >= RULE ? rulings : [pass]),
   );

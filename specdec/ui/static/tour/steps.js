@@ -20,6 +20,14 @@ function whyCheap({ checking, single }, drafts) {
   return `That took ${checking}\u00a0ms, ${against}. The slow part is moving the whole model from memory to the processor, once a pass.`;
 }
 
+function guessing({ round, wrong }, time) {
+  const guesses = `guesses ${count(round.drafts, "token")} in ${time.guessing}\u00a0ms`;
+  const drafts = "These guesses are called drafts, and some may be wrong.";
+  if (!round.head || wrong.source !== "model") return { title: `${GUESSERS[wrong.source]} guesses ahead`, text: `It ${guesses}. ${drafts}` };
+  const how = round.head.block ? "all at once" : "one by one";
+  return { title: "A small head guesses ahead", text: `It reads what the big model has worked out so far, and ${guesses}, ${how}. ${drafts}` };
+}
+
 export function steps(example) {
   const { round, kept, wrong, own, plain, isSameText } = example;
   const time = times(example);
@@ -31,10 +39,7 @@ export function steps(example) {
       title: "A big model writes one token at a time",
       text: `A token is a word, or a piece of one. Each needs one pass through the whole big model, which is called the target. Here a pass takes ${ms(plain)}.`,
     },
-    {
-      title: `${GUESSERS[wrong.source]} guesses ahead`,
-      text: `It guesses ${count(round.drafts, "token")} in ${time.guessing}\u00a0ms. These guesses are called drafts, and some may be wrong.`,
-    },
+    guessing(example, time),
     { title: `The big model checks all ${round.drafts} guesses in one pass`, text: whyCheap(time, round.drafts) },
     {
       title: "Guesses are kept up to the first wrong one",

@@ -1,19 +1,23 @@
 // Predicts a sweep's curve from what it measured, and draws both.
 
 import { axis, title } from "../chart.js";
-import { speedup, tokens } from "../tabs/theory.js";
+import { tokens } from "../tabs/theory.js";
 
 const GAMMAS = Array.from({ length: 16 }, (_, index) => index + 1);
 const TICKS = [1, 2, 4, 6, 8, 10, 12, 14, 16]; // A phone has no room for more.
 
 export const fastest = (points) => points.reduce((best, point) => (point.speedup > best.speedup ? point : best));
 
-/** Pools all gammas into the formula's α and c, or returns null if nothing was drafted. */
-export function termsOf(points) {
+/**
+ * Pools all gammas into the formula's α and c, or returns null if nothing was drafted. A head that
+ * drafts a `block` of so many tokens costs c a round, and not a guess.
+ */
+export function termsOf(points, block = 0) {
   const sum = (part) => points.reduce((total, point) => total + part(point), 0);
   const [accepted, judged] = [sum((p) => p.accepted), sum((p) => p.accepted + p.rejections)];
   if (!judged) return null;
-  return { alpha: accepted / judged, cost: sum((p) => p.draft_seconds / p.plain_pass_seconds) / sum((p) => p.depth) };
+  const steps = sum((p) => (block ? p.target_passes : p.depth));
+  return { alpha: accepted / judged, cost: sum((p) => p.draft_seconds / p.plain_pass_seconds) / steps, block };
 }
 
 /** Gives a pass's cost in passes of one token. It is interpolated, and null past the last size timed. */
@@ -24,13 +28,15 @@ function passCost(passes, size) {
   return (low.seconds + share * (high.seconds - low.seconds)) / passes[0].seconds;
 }
 
-function predictions({ alpha, cost }, passes, colour) {
+function predictions({ alpha, cost, block }, passes, colour) {
+  const depth = (gamma) => Math.min(gamma, block || Infinity);
+  const speedup = (gamma, pass) => tokens(alpha, depth(gamma)) / ((block ? 1 : gamma) * cost + pass);
   const costed = (gamma) => {
-    const pass = passCost(passes, gamma + 1);
-    return pass && tokens(alpha, gamma) / (gamma * cost + pass);
+    const pass = passCost(passes, depth(gamma) + 1);
+    return pass && speedup(gamma, pass);
   };
   const curve = (name, of, line) => ({ name, mode: "lines", x: GAMMAS, y: GAMMAS.map(of), line: { width: 2.5, ...line } });
-  const paper = curve("formula", (gamma) => speedup(alpha, gamma, cost), { color: colour("slow"), dash: "dot" });
+  const paper = curve("formula", (gamma) => speedup(gamma, 1), { color: colour("slow"), dash: "dot" });
   return passes ? [paper, curve("with passes", costed, { color: colour("bonus-edge"), dash: "dash" })] : [paper];
 }
 
@@ -57,8 +63,8 @@ function marked({ gamma, speedup: height }, colour) {
   };
 }
 
-export function figure({ points, passes }, colour) {
-  const terms = termsOf(points);
+export function figure({ points, passes, block }, colour) {
+  const terms = termsOf(points, block);
   const data = [measured(points, colour)];
   if (terms) data.unshift(...predictions(terms, passes, colour), marked(fastest(points), colour));
   const highest = Math.max(1.4, ...data.flatMap((trace) => trace.y));

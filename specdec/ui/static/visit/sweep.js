@@ -3,18 +3,23 @@
 import { Chart } from "../chart.js";
 import { make, percent } from "../dom.js";
 import { progress } from "../race/banner.js";
+import { headOf } from "../race/head.js";
 import { figure, termsOf } from "./curves.js";
 import { verdict } from "./verdict.js";
 import { precisePairOf, samplingOf } from "./words.js";
 
 const SHOWN = 50; // This many characters of the prompt are enough to know it by.
 
+/** Returns how many tokens the sweep's drafter guesses in one pass, or 0 if it goes one by one. */
+const blockOf = (about) => (["chain", "tree"].includes(about?.method.name) && headOf(about.models)?.block) || 0;
+
 function caption(about, points) {
-  const [{ name }, terms, letters] = [about.method, termsOf(points), [...about.prompt]];
+  const [{ name }, terms, letters] = [about.method, termsOf(points, blockOf(about)), [...about.prompt]];
   const prompt = make("bdi", "", letters.slice(0, SHOWN).join("") + (letters.length > SHOWN ? "…" : ""));
   const parts = ["“", prompt, `” · ${precisePairOf(about)} · ${[name, ...samplingOf(about)].join(", ")}.`];
   if (!terms) return parts;
-  parts.push(` The formula uses this sweep's figures: ${percent(terms.alpha)} guessed right (α), and ${percent(terms.cost)} of a pass for each guess.`);
+  const each = terms.block ? `a block of up to ${terms.block} guesses` : "each guess";
+  parts.push(` The formula uses this sweep's figures: ${percent(terms.alpha)} guessed right (α), and ${percent(terms.cost)} of a pass for ${each}.`);
   if (name !== "chain") parts.push(make("b", "", " It describes a chain, so here it is only a guide."));
   return parts;
 }
@@ -76,6 +81,6 @@ export class Sweep {
     const picture = [about, points.at(-1), isRunning];
     if (picture.every((part, index) => part === this.#painted?.[index])) return;
     this.#painted = picture;
-    this.chart.draw({ points, passes: about?.passes }, !isRunning);
+    this.chart.draw({ points, passes: about?.passes, block: blockOf(about) }, !isRunning);
   }
 }
