@@ -77,7 +77,7 @@ def check_tables(tables, module, error=1e-5):
     ids = torch.tensor([[3, 99, 0], [7, 7, 41]], device=tables.device)
     hidden = torch.randn(2, 3, tables.width, generator=torch.Generator().manual_seed(0))
     pairs = [
-        (tables.embed(ids), module.get_input_embeddings()(ids.to(module.device))),
+        (tables.embed(ids), module.get_input_embeddings().weight[ids.to(module.device)]),
         (
             tables.logits(hidden.to(tables.device, tables.dtype)),
             module.lm_head(hidden.to(module.device)),

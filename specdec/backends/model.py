@@ -57,7 +57,7 @@ class Tables(Protocol):
         """Returns the number of layers, which is the index of the last hidden state."""
 
     def embed(self, ids: Tensor) -> Tensor:
-        """Takes ids of any shape, on `device`, and returns [..., width]."""
+        """Takes ids of any shape, on `device`, and returns [..., width], as stored."""
 
     def logits(self, hidden: Tensor) -> Tensor:
         """Takes [..., width], and returns [..., vocabulary] in float32. It applies no norm."""

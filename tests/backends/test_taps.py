@@ -5,6 +5,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
+import transformers
 
 from specdec.backends.devices import backend_of
 from specdec.core.tree import Tree
@@ -73,6 +74,16 @@ def test_states_that_were_not_asked_for_or_do_not_exist_are_refused(target):
 def test_tables_are_the_models_own(name, options, error):
     module = tiny(name)
     check_tables(loaded(module, **options).target.tables, module, error)
+
+
+def test_tables_that_stay_in_16_bits_and_whose_layer_scales_its_rows(tmp_path):
+    sizes = {"hidden_size": 64, "intermediate_size": 32, "num_hidden_layers": 1, "head_dim": 8}
+    config = transformers.GemmaConfig(vocab_size=1024, **sizes)
+    module = transformers.GemmaForCausalLM(config).bfloat16()
+    module.save_pretrained(tmp_path)
+    model = loaded(tmp_path, dtype="float32").target
+    assert model.linear_dtype == "bfloat16"
+    check_tables(model.tables, module.float())
 
 
 @pytest.mark.parametrize("rows", [(), (0,), (2, 7), (300,)])

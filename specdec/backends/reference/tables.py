@@ -29,7 +29,10 @@ class ModuleTables:
 
     @torch.inference_mode()
     def embed(self, ids: Tensor) -> Tensor:
-        return self._module.get_input_embeddings()(ids).to(self.device, self.dtype)
+        table = self._module.get_input_embeddings().weight  # The layer itself may scale its rows.
+        return torch.nn.functional.embedding(ids.to(table.device), table).to(
+            self.device, self.dtype
+        )
 
     @torch.inference_mode()
     def logits(self, hidden: Tensor) -> Tensor:
