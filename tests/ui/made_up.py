@@ -2,15 +2,18 @@
 
 import itertools
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from specdec.events import Node, Seconds, Stats, Step
+from specdec.events import HeadRound, Node, Seconds, Stats, Step
 from specdec.race.race import step_event
 from specdec.race.recording import Recording
 from tests.recordings import VERSION_1
 
 WORDS = ("the", "keeper", "found", "a", "map", "in", "an", "old", "green", "bottle", "and")
 PASSES = {1: 0.1, 2: 0.101, 4: 0.105, 8: 0.17, 16: 0.31}
+BLOCK_HEAD = {"kind": "DSpark", "taps": [2, 10, 18, 26, 34], "layers": 36, "block": 7}
+STEPPING_HEAD = {"kind": "MTP", "taps": [24], "layers": 24, "block": 0}
+SURE = (0.998, 0.82, 0.4, 0.003)
 
 
 def lane(kept, gamma=4, draft=0.02, target=0.11, notes=()):
@@ -57,3 +60,17 @@ def recording(ours, theirs=None, why_different=None, **about):
     }
     told = [step_event(name, step) for name, steps in lanes.items() for step in steps]
     return Recording.of([start | about, *told, {"type": "end", "outcome": outcome}])
+
+
+def models_with(head):
+    target, draft = json.loads(VERSION_1.read_bytes())["race"]["models"]
+    return [target, draft | {"name": "a-head", "head": head}]
+
+
+def head_recording(head, kept=(4, 0, 2, 4, 3, 1)):
+    """A head drafts chains of four. It reads a prompt of 9 tokens, and then those that landed."""
+    steps, is_block = lane(kept), bool(head["block"])
+    reads = [9, *(len(step.token_ids) for step in steps)]
+    rounds = (HeadRound(is_block, read, 1 if is_block else 4, (*SURE, None)) for read in reads)
+    headed = [replace(step, head=own) for step, own in zip(steps, rounds, strict=False)]
+    return recording(headed, models=models_with(head))

@@ -11,6 +11,7 @@ from specdec.race.recording import Recording
 from specdec.ui import assets, standalone
 from tests.recordings import VERSION_1
 from tests.ui.drawing import serious
+from tests.ui.made_up import BLOCK_HEAD, models_with
 
 PROSE = json.loads(assets.recording("prose").read_bytes())
 SMALL = json.loads(VERSION_1.read_bytes())
@@ -209,6 +210,17 @@ def test_a_sweep_draws_what_it_measures_over_the_formula_and_names_the_best_gamm
     undrafted = points(accepted=0, rejections=0, depth=0, new_tokens=1)
     feed(page, "sweep", "begin", sweep_start(), undrafted, {"type": "swept"})
     expect(told).to_contain_text("Nothing was guessed")
+
+
+def test_a_sweep_charges_a_block_head_once_a_round(page):
+    page.click("[data-tab=compare]")
+    depths = [min(gamma, BLOCK_HEAD["block"]) for gamma in range(1, 17)]
+    told = [point(depth, draft_seconds=30) | {"gamma": at} for at, depth in enumerate(depths, 1)]
+    start = sweep_start(models=models_with(BLOCK_HEAD))
+    feed(page, "sweep", "begin", start, {"type": "points", "points": told}, {"type": "swept"})
+    expect(page.locator(".swept")).to_contain_text("30% of a pass for a block of up to 7 guesses")
+    drawn = dict(page.locator("#sweep-plot").evaluate("p => p.data.map((t) => [t.name, t.y])"))
+    assert drawn["formula"] == pytest.approx([each["tokens_per_pass"] / 1.3 for each in told])
 
 
 def test_a_public_server_says_that_it_offers_no_sweep(open_page):

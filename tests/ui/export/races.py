@@ -11,6 +11,7 @@ from specdec.race.recording import Recording
 from specdec.ui import assets
 from tests.chatting import said
 from tests.recordings import VERSION_1, VERSION_2
+from tests.ui.made_up import BLOCK_HEAD, head_recording
 
 AWKWARD = [
     *("007", "1e5", "TRUE", " the", "the ", "", "NA", "null", "1/2", "=1+1", "+1", "-1", "@A1"),
@@ -76,6 +77,7 @@ def races():
         **texts,
         "version 1": Recording.read(VERSION_1),
         "version 2": Recording.read(VERSION_2),
+        "head": head_recording(BLOCK_HEAD),
         "awkward": written(AWKWARD, prompt="".join(AWKWARD), date="../<b>", machine="<&>\0"),
         "rival": written(
             words[:60], theirs=(12, 3, "lookup"), rival={"name": "lookup", "gamma": 12}
