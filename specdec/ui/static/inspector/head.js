@@ -17,7 +17,7 @@ export function sureness(share) {
 function ladder({ taps, layers }) {
   if (layers > MOST_DRAWN) return [];
   const rungs = Array.from({ length: layers + 1 }, (_, index) => make("span", taps.includes(index) ? "read" : ""));
-  const element = make("div", "ladder", "first layer", make("span", "", ...rungs), "last");
+  const element = make("div", "ladder", "big model: input", make("span", "", ...rungs), "output");
   element.ariaHidden = true; // The sentence says the same.
   return [element];
 }
@@ -25,7 +25,8 @@ function ladder({ taps, layers }) {
 function work({ block, read, passes }, about) {
   const states = about ? statesRead(about) : "hidden states";
   const reading = read ? `read the big model's ${states}, for ${count(read, "new token")}` : `had already read the big model's ${states}`;
-  const drafting = block ? "guessed all at once, in one pass of its own" : `guessed one by one, in ${passes} ${passes === 1 ? "pass" : "passes"} of its own`;
+  const stepping = passes === 1 ? "took one pass of its own" : `guessed one by one, in ${passes} passes of its own`;
+  const drafting = block ? "guessed all at once, in one pass of its own" : stepping;
   return [about ? make("bdi", "", `The ${about.kind} head`) : "The head", ` ${reading}. It ${drafting}.`];
 }
 
