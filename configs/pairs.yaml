@@ -42,3 +42,28 @@ pairs:
     label: GPT-2 / DistilGPT2 (quick look)
     target: openai-community/gpt2
     draft: distilbert/distilgpt2
+  # These draft with a trained head (docs/heads.md). None has been run with its published weights.
+  qwen3-4b-dspark:
+    label: Qwen3 4B / DSpark (not yet run)
+    target: Qwen/Qwen3-4B
+    draft: deepseek-ai/dspark_qwen3_4b_block7
+  qwen3-4b-dflash:
+    label: Qwen3 4B / DFlash (not yet run)
+    target: Qwen/Qwen3-4B
+    draft: deepseek-ai/dflash_qwen3_4b_block7
+  qwen3-4b-eagle3:
+    label: Qwen3 4B / EAGLE-3 (not yet run)
+    target: Qwen/Qwen3-4B
+    draft: deepseek-ai/eagle3_qwen3_4b_ttt7
+  qwen3-8b-dspark:
+    label: Qwen3 8B / DSpark (not yet run)
+    target: Qwen/Qwen3-8B
+    draft: deepseek-ai/dspark_qwen3_8b_block7
+  qwen3-8b-eagle3:
+    label: Qwen3 8B / EAGLE-3 (not yet run)
+    target: Qwen/Qwen3-8B
+    draft: deepseek-ai/eagle3_qwen3_8b_ttt7
+  qwen3.5-mtp:
+    label: Qwen3.5 0.8B / MTP (not yet run)
+    target: Qwen/Qwen3.5-0.8B
+    draft: mtp

@@ -1,6 +1,7 @@
 """The files that the README has a Space fetch as it is built, against what the app then loads."""
 
 import copy
+import json
 import shutil
 from pathlib import Path
 
@@ -17,10 +18,12 @@ from specdec.events import quiet
 from specdec.loading import hub, transfer
 from specdec.loading.default_pair import default_pair
 from specdec.loading.pairs import Catalogue
+from specdec.loading.planning import plan_pair
 from specdec.loading.source import Source
 from specdec.ui.jobs.pair_choices import offer
 from specdec.ui.jobs.zero_gpu import MAX_PARAMETERS
 from tests.support import DISTILGPT2, GPT2, SMOL
+from tests.tiny_heads import head_config
 
 ROOT = Path(__file__).parents[2]
 HEADER = yaml.safe_load((ROOT / "README.md").read_text(encoding="utf-8").split("---\n")[1])
@@ -30,6 +33,10 @@ PRELOADED = dict(line.partition(" ")[::2] for line in HEADER["preload_from_hub"]
 SHAPES = {
     "Qwen/Qwen3-8B": TARGETS["Qwen3-8B"],
     "Qwen/Qwen3-4B-Instruct-2507": TARGETS["Qwen3-4B"],
+    "Qwen/Qwen3-4B": TARGETS["Qwen3-4B"],
+    "Qwen/Qwen3.5-0.8B": transformers.Qwen3_5TextConfig(
+        hidden_size=1024, intermediate_size=3584, num_hidden_layers=24, mtp_num_hidden_layers=1
+    ),
     "Qwen/Qwen3-0.6B": DRAFT,
     "HuggingFaceTB/SmolLM3-3B": transformers.SmolLM3Config(),
     "EleutherAI/gpt-neo-1.3B": transformers.GPTNeoConfig(),
@@ -46,6 +53,12 @@ def default_on(tmp_path, monkeypatch):
     def config_folder(repo, report, fetch=hub.config_folder):
         if repo.startswith("meta-llama/"):
             raise SpecdecError("It is gated.")
+        if repo.startswith("deepseek-ai/"):  # Its stand-in is far smaller than the real head.
+            kind, _, size, _ = repo.partition("/")[2].split("_")
+            config = head_config(f"deepspec-{kind}", TARGETS[f"Qwen3-{size.upper()}"])
+            (tmp_path / repo).mkdir(parents=True, exist_ok=True)
+            (tmp_path / repo / "config.json").write_text(json.dumps(config))
+            return tmp_path / repo
         if repo not in SHAPES:
             return fetch(repo, report)
         config = copy.copy(SHAPES[repo])
@@ -67,6 +80,15 @@ def test_just_the_models_that_zero_gpu_loads_at_start_up_are_preloaded(default_o
     offered, _ = offer(Catalogue.read(), default_on(48).name, max_parameters=MAX_PARAMETERS)
     models = {model for pair in offered.pairs.values() for model in (pair.target, pair.draft)}
     assert models == set(PRELOADED)
+
+
+def test_the_pairs_with_heads_can_be_planned_and_come_after_every_default(default_on):
+    default_on(80)
+    pairs = list(Catalogue.read().pairs.values())
+    headed = [pair for pair in pairs if "not yet run" in pair.label]
+    assert headed == pairs[-len(headed) :]
+    kinds = {plan_pair(p.target, p.draft, p, glance=True)[1].source.architecture for p in headed}
+    assert kinds == {"dflash", "dspark", "eagle3", "mtp"}
 
 
 @pytest.mark.parametrize("gpu", [None, 23])
