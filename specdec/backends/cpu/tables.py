@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 
 from ..model import LinearMap
-from ..reference import products
-from ..reference.linear_layers import LARGE
 from ..tables import torch_linear
+from .kernels import in_place, openmp
 from .kernels.forward import Network
 from .kernels.packed_linear import PackedLinear
 from .kernels.packing import read_rows
 
 _CPU = torch.device("cpu")
+_LARGE = 2**16  # torch multiplies a smaller matrix sooner than it is handed to a kernel.
 
 
 class PackedTables:
@@ -37,14 +37,20 @@ def kernel_linear(
 ) -> LinearMap:
     """A large weight is rounded to 8 bits, or else kept as it was stored. torch takes the rest."""
     weight, bias = weight.detach().cpu(), None if bias is None else bias.detach().to(_CPU, dtype)
-    if quantize and weight.numel() >= LARGE:
+    is_large = weight.numel() >= _LARGE
+    if quantize and is_large:
         return PackedLinear.of(weight, bias, torch.int8)
     weight = weight.clone()  # It may lie in a map of its file.
-    if not (in_place := products.linear_of(weight)):
+    if not (is_large and in_place.takes(weight)):
         return torch_linear(_CPU, dtype, weight, bias)
+    matrix = in_place.Matrix(weight)
 
     def linear(x: Tensor) -> Tensor:
-        y = in_place(x, bias) if x.numel() else x.new_empty(*x.shape[:-1], len(weight))
-        return torch.nn.functional.linear(x, weight, bias) if y is None else y
+        if x.shape[-1] != matrix.inputs:  # The kernels check no bounds.
+            raise ValueError(f"The matrix takes {matrix.inputs} inputs, not {x.shape[-1]}.")
+        if not x.numel():
+            return x.new_empty(*x.shape[:-1], matrix.outputs)
+        y = matrix.times(x.float().contiguous(), openmp.size())
+        return (y if bias is None else y + bias).to(dtype)
 
     return linear
