@@ -112,8 +112,11 @@ class LocalEngine:
 
 
 def request_for(asked: RaceRequest, loaded: LoadedPair) -> Request:
-    if asked.earlier:
+    if asked.follows_up:
         require_chat(loaded, asked.settings)
+    elif asked.earlier:  # Its field may be out of sight, and filled in for another pair.
+        with prefixed("More settings holds a system prompt."):
+            require_chat(loaded, asked.settings)
     request = Request(loaded, asked.messages if asked.earlier else asked.prompt, asked.settings)
     if asked.limits:
         asked.limits.check_prompt(tokens=len(request.prompt), follows_up=asked.follows_up)

@@ -84,3 +84,9 @@ def test_a_public_server_counts_the_whole_conversation(engine, opening):
     asked = replace(opening, limits=Limits(), earlier=tuple(said("a" * 600, "b" * 600)))
     with pytest.raises(SpecdecError, match="The conversation has 1,212 tokens"):
         next(engine.race(asked, quiet))
+
+
+def test_a_refused_system_prompt_is_pointed_out(engine, opening):
+    untemplated = replace(opening, settings=SETTINGS.model_copy(update={"chat": False}))
+    with pytest.raises(SpecdecError, match=r"^More settings holds a system prompt\. .*template"):
+        next(engine.race(untemplated, quiet))
