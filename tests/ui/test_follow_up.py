@@ -50,6 +50,7 @@ def test_a_conversation_outlasts_a_refusal_and_a_stop_and_replays(open_page, pai
     follow_up(page, "a" * 4000)
     expect(page.locator(".race .failure")).to_contain_text("The conversation has 4,0")
     expect(page.locator(TEXT)).to_have_value("a" * 4000)
+    expect(page.locator(TEXT)).to_be_focused()
     expect(page.locator("#run")).to_be_enabled()
     page.fill("#max_new_tokens input[type=number]", "100")
     follow_up(page, "Stopped")
@@ -61,7 +62,11 @@ def test_a_conversation_outlasts_a_refusal_and_a_stop_and_replays(open_page, pai
     expect(page.locator(TEXT)).to_have_value("")
     await_state(page, "done")
     expect(page.locator("#earlier summary")).to_contain_text("Turn 2")
+    expect(page.locator(TEXT)).to_be_focused()
     assert serious(page) == []
+    page.click("#earlier summary")
+    expect(page.locator(".race .plots")).to_be_hidden()
+    assert page.locator("#speculative .text").bounding_box()["height"] > 60
 
     chat = decoder.conversation(MARKUP, method="baseline", max_new_tokens=12)
     _, second = chat.send("Hello"), chat.send("Why?")

@@ -38,8 +38,16 @@ export class Conversation {
     if (this.#sent?.race === null) this.#sent.race = this.#live;
     this.earlier.draw(race);
     const mayFollow = Boolean(this.actions && this.#live?.state !== "running" && this.#before(race));
+    const wasHidden = this.form.hidden;
     [this.button.disabled, this.form.hidden] = [!mayFollow, !(mayFollow && this.#isOpen)];
     this.button.ariaExpanded = !this.form.hidden;
+    if (wasHidden && !this.form.hidden) this.#takeFocusBack();
+  }
+
+  /** On the stage, the next message's letters would be shortcuts, and its Enter would press Run. */
+  #takeFocusBack() {
+    const hasKeys = matchMedia("(pointer: fine)").matches; // A phone's keyboard would cover the answer.
+    if (hasKeys && document.activeElement === this.stage.root) this.text.focus({ preventScroll: true });
   }
 
   /** Returns the messages that a follow-up of this race comes after, or null if it can have none. */

@@ -13,6 +13,7 @@ export class Earlier {
 
   constructor(root) {
     this.root = root;
+    root.addEventListener("toggle", () => root.closest(".race").classList.toggle("recalling", root.open));
   }
 
   draw({ about, isRecording }) {
