@@ -8,6 +8,7 @@ value back, or sending one from the host, raises.
 import contextlib
 import dataclasses
 import inspect
+import threading
 import time
 
 import numpy as np
@@ -78,6 +79,7 @@ class Graph:
         self.modes.enter_context(torch.device("meta"))  # where a tensor lands if given no device
         self.modes.enter_context(Watch(refuse))
         self.modes.enter_context(_Recorder(self.steps))
+        self.thread = threading.get_ident()
         _capturing.append(self)
 
     def capture_end(self):
@@ -102,7 +104,8 @@ class Stream:
         pass
 
     def synchronize(self):
-        if _capturing:
+        # A capture is local to its thread, so another thread may wait for its own stream.
+        if any(graph.thread == threading.get_ident() for graph in _capturing):
             refuse("synchronize")
 
     def record_event(self, event):
