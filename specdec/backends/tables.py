@@ -11,5 +11,5 @@ from .model import LinearMap
 def torch_linear(
     device: torch.device, dtype: torch.dtype, weight: Tensor, bias: Tensor | None = None
 ) -> LinearMap:
-    weight, bias = (None if part is None else part.to(device, dtype) for part in (weight, bias))
+    weight, bias = weight.to(device, dtype), None if bias is None else bias.to(device, dtype)
     return functools.partial(torch.nn.functional.linear, weight=weight, bias=bias)

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from time import perf_counter
 
 from ..backends.memory import shortage_refused
-from ..backends.model import Model
 from ..core.interfaces import Drafter, Runner
 from ..core.loop import decode
 from ..core.sequence import TokenSequence
@@ -128,7 +127,7 @@ class Session:
             seconds = perf_counter() - started
             if self._caches.target:  # Otherwise the lane beside this one has read it.
                 self._prompt_seconds = self._read(
-                    self._pair.target, self._target, place, for_target
+                    self._pair.target.prefill_chunk, self._target, place, for_target
                 )
             seconds += self._prompt_seconds + self._read_for_drafter(place, request, for_draft)
             self._sequences[place], self._indices[place] = request.sequence(seconds), index
@@ -141,14 +140,14 @@ class Session:
         # A head cannot wait, since the target's states are too large to keep.
         is_needed = self._places == 1 or not self._method.optional or self._caches.head
         if model and draft and is_needed and len(request.prompt) <= draft.model.context:
-            return self._read(draft.model, model, place, tokens)
+            return self._read(draft.model.prefill_chunk, model, place, tokens)
         return 0.0
 
     def _read(
-        self, model: Model, into: Runner | DraftModel, place: int, tokens: Sequence[int]
+        self, most: int, into: Runner | DraftModel, place: int, tokens: Sequence[int]
     ) -> float:
-        """Reads the tokens in even passes, and returns the seconds that it took."""
-        chunks, seconds = -(-len(tokens) // model.prefill_chunk), 0.0
+        """Reads the tokens in even passes of at most `most`, and returns the seconds that it took."""
+        chunks, seconds = -(-len(tokens) // most), 0.0
         for chunk in range(chunks):
             self._report("Reading the prompt", chunk / chunks)
             first, end = (len(tokens) * edge // chunks for edge in (chunk, chunk + 1))

@@ -72,7 +72,7 @@ class HybridRunner(ReferenceRunner):
             self._thin(place)
 
     def extend(self, trees: Mapping[int, Tree]) -> dict[int, np.ndarray]:
-        logits = {}
+        logits: dict[int, np.ndarray] = {}
         for place, tree in trees.items():
             cache, slots = self._places[place]
             self._marks[place].is_prompt, rows = False, len(tree) - slots.tentative

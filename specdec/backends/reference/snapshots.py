@@ -57,7 +57,7 @@ class _RecurrentLayer(LinearAttentionLayer):
         return last[-1]
 
     def end(self) -> list[_State]:
-        matrices = self._matrices or [None] * len(self._ends)
+        matrices: Sequence[Tensor | None] = self._matrices or [None for _ in self._ends]
         states = [_State(*parts) for parts in zip(self._inputs, matrices, strict=True)]
         self.conv_states[0], self.recurrent_states[0] = _State()
         self._inputs, self._matrices = [], []

@@ -52,9 +52,9 @@ class Costs:
                 if sweep and index > 1 and seconds[index] > _TOO_DEAR * seconds[0]:
                     break
         timed = dict(zip(sizes, seconds.tolist(), strict=True))
-        while rows := _in_doubt(timed):
+        while doubted := _in_doubt(timed):
             report(_TIMING, 1.0)
-            timed[rows] = least_time(runner, Tree.chain([0] * rows))
+            timed[doubted] = least_time(runner, Tree.chain([0] * doubted))
         sizes = sorted(timed)
         rising = np.minimum.accumulate([timed[rows] for rows in reversed(sizes)])[::-1]
         passes = tuple(np.interp(range(1, sizes[-1] + 1), sizes, rising).tolist())
