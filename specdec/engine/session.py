@@ -146,7 +146,7 @@ class Session:
     def _read(
         self, most: int, into: Runner | DraftModel, place: int, tokens: Sequence[int]
     ) -> float:
-        """Reads the tokens in even passes of at most `most`, and returns the seconds that it took."""
+        """Reads the tokens in even passes of up to `most`, and returns the seconds taken."""
         chunks, seconds = -(-len(tokens) // most), 0.0
         for chunk in range(chunks):
             self._report("Reading the prompt", chunk / chunks)

@@ -78,6 +78,7 @@ def experiment(request: Request, report: Report) -> Iterator[dict[str, Any]]:
     bin_of[bars] = range(len(bars))
     expected = np.bincount(bin_of, p)
     tokenizer = request.backend_tokenizer
+    assert tokenizer is not None
     yield {
         "type": "position",
         "answer": tokenizer.decode(at.context[len(request.prompt) :], skip_special_tokens=False),
