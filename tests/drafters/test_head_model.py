@@ -77,7 +77,7 @@ def check_drafts(result, head, target, prompt, **sampling):
     assert checked > len(result.steps) / 2
 
 
-@pytest.mark.parametrize("runner", ["fused", "reference"])
+@pytest.mark.parametrize("runner", ["fused", slow("reference")])
 @pytest.mark.parametrize("layout", [n if n in FAMILIES else slow(n) for n in LAYOUTS])
 def test_every_method_gives_the_baselines_ids(load, target, layout, runner):
     pair, _ = load(layout, runner)

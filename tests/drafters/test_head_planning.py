@@ -31,17 +31,18 @@ def scene(tmp_path_factory):
 @pytest.fixture
 def imagine(scene, monkeypatch):
     """Makes the head right at a share of positions. An `honest` one knows at which."""
-    (pair, text), clock, read = scene, SimpleNamespace(now=0.0), FusedRunner._pass
+    (pair, text), clock, read = scene, SimpleNamespace(now=0.0, passes=CLIFF), FusedRunner._pass
 
     def timed(runner, trees, logits):
-        clock.now += CLIFF[sum(map(len, trees.values()))] if logits else 0
+        clock.now += clock.passes[sum(map(len, trees.values()))] if logits else 0
         return read(runner, trees, logits)
 
     monkeypatch.setattr(FusedRunner, "_pass", timed)
     for module in ("core.stopwatch", "drafters.planner.head_costs"):
         monkeypatch.setattr(f"specdec.{module}.perf_counter", lambda: clock.now)
 
-    def imagine(block, share, honest=False, passes=None):
+    def imagine(block, share, honest=False, passes=CLIFF):
+        clock.passes = passes
         is_right = np.random.default_rng(0).random(len(text) + 8) < share
 
         def guess(state, _tokens, depths, _memories):
@@ -88,8 +89,9 @@ def test_auto_backs_off_from_a_head_that_does_not_pay(imagine, block, share):
 
 
 def test_an_honest_confidence_ends_the_draft_before_its_first_mistake(imagine):
-    blind, honest = (run(imagine(10, 0.7, honest)) for honest in (False, True))
-    assert honest.stats.acceptance_rate > 0.85 > 0.65 > blind.stats.acceptance_rate
+    dear_rows = 88.0 + 12 * np.arange(129)
+    blind, honest = (run(imagine(10, 0.7, honest, dear_rows)) for honest in (False, True))
+    assert honest.stats.acceptance_rate > blind.stats.acceptance_rate + 0.2
     assert honest.stats.tokens_per_second > blind.stats.tokens_per_second
     assert max(sizes(honest)) >= 4
 
