@@ -76,7 +76,7 @@ class FusedRunner(Runner):
             self._slots[place].commit(len(path))
 
     def clear(self, place: int) -> None:
-        self.rewind(place, 0)
+        self._taps.rewind(place, self._slots[place].rewind(0))
 
     def rewind(self, place: int, length: int) -> int:
         kept = self._slots[place].rewind(length)
