@@ -106,7 +106,7 @@ def test_auto_takes_the_draft_up_again_when_it_gets_better(machine, wide, monkey
 @pytest.mark.parametrize("blur", [0, 0.005, 0.015])
 def test_auto_is_as_fast_as_the_best_fixed_setting(machine, wide, blur):
     machine.load(wide, blurred(wide, blur), step=5)
-    fixed = [*itertools.product(["chain"], range(1, 7)), *itertools.product(["tree"], [2, 3, 5])]
+    fixed = itertools.product(["chain", "tree"], range(1, 7))
     best = max(machine.speedup(method=method, gamma=gamma) for method, gamma in fixed)
     assert machine.speedup() > 0.95 * best > 1.3
 
