@@ -53,7 +53,9 @@ def ids_with(folder):
 
 
 @pytest.mark.parametrize(
-    "kwargs", [{}, {"enable_thinking": True}, {"tools": [TOOL]}, {"tools": [depth]}], ids=str
+    "kwargs",
+    [{}, {"enable_thinking": True}, {"tools": [TOOL]}, {"tools": [depth]}],
+    ids=["none", "thinking", "schema", "function"],
 )
 def test_the_values_reach_the_template_from_every_call(thinker, ids_with, kwargs):
     ids, settings = ids_with(**{"enable_thinking": False} | kwargs), SHORT | {"inspect": True}
