@@ -92,7 +92,8 @@ def plan_model(
 
 def _plan_head(head: HeadSource, options: LoadOptions, device: str) -> ModelPlan:
     """A head's passes are torch's, but on a CPU our kernels multiply its weights."""
-    if device == "cpu" and options.runner != "reference" and importlib.util.find_spec("numba"):
+    may_fuse = device == "cpu" and options.runner != "reference"
+    if may_fuse and devices.backend_of(device).facts()["kernels"]:
         asked = head.stored_dtype if options.dtype == "auto" else options.dtype
         dtype = "bfloat16" if asked == "bfloat16" else "float32"
         reason = f"{head.spec.title} head, its matrices on our kernels"

@@ -73,7 +73,7 @@ def test_running_out_while_loading_is_not_taken_for_a_damaged_file(folders, monk
 
 
 def test_another_error_is_not_taken_for_a_shortage(folders, monkeypatch):
-    monkeypatch.setattr(Source, "eos_token_ids", lambda _: torch.ones(2) @ torch.ones(3))
+    monkeypatch.setattr(Source, "eos_token_ids", lambda *_: torch.ones(2) @ torch.ones(3))
     with pytest.raises(RuntimeError, match="size"):
         decoder(folders[0])
 

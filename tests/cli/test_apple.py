@@ -10,8 +10,8 @@ import transformers
 from specdec import Decoder
 from specdec.backends import devices, processor
 from specdec.backends.cuda import nvidia
+from specdec.backends.reference import loader
 from specdec.files import cache
-from specdec.loading.placement import PlannedModel
 from specdec.loading.planning import plan_pair
 from specdec.settings import LoadOptions
 from specdec.tools.doctor import pair_trial
@@ -19,14 +19,14 @@ from specdec.tools.doctor import pair_trial
 
 @pytest.fixture(autouse=True)
 def mac(monkeypatch, tmp_path):
-    def on_cpu(model, report, load=PlannedModel.load):
-        return load(model._replace(plan=dataclasses.replace(model.plan, device="cpu")), report)
+    def on_cpu(weights, plan, load=loader.load):
+        return load(weights, dataclasses.replace(plan, device="cpu"))
 
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
     monkeypatch.setattr(nvidia, "cards", lambda: nvidia.Cards([]))
     monkeypatch.setattr(devices, "free_bytes", lambda device: 20e9)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    monkeypatch.setattr(PlannedModel, "load", on_cpu)
+    monkeypatch.setattr(loader, "load", on_cpu)
 
 
 @pytest.fixture
@@ -93,7 +93,11 @@ def test_a_win_holds_for_that_pair_and_machine_only(doctor, folders, monkeypatch
 
 @pytest.mark.parametrize(("layers", "device"), [(8, "cpu"), (32, "mps")])
 def test_a_model_without_kernels_takes_mps_unmeasured_only_to_fit(tmp_path, layers, device):
-    config = transformers.LlamaConfig(num_hidden_layers=layers, hidden_act="gelu", dtype="float16")
+    # Our kernel takes no matrix of these sizes, so on the CPU they are all widened to float32.
+    sizes = {"hidden_size": 4080, "num_attention_heads": 30, "intermediate_size": 11000}
+    config = transformers.LlamaConfig(
+        num_hidden_layers=layers, hidden_act="gelu", dtype="float16", **sizes
+    )
     config.save_pretrained(tmp_path / "model")
     ((_, plan),) = plan_pair(tmp_path / "model", None, LoadOptions())
     assert (plan.device, plan.repeatable) == (device, device == "cpu")

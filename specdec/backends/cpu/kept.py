@@ -27,7 +27,7 @@ _SPARE_BYTES = 2**29  # A copy leaves at least this much of the disk free.
 _NOT_PACKING = (
     *("__init__", "arm", "attention", "backend", "bandwidth", "cores", "elementwise", "forward"),
     *("in_place", "in_place_vectors", "instructions", "jit", "kept", "matmul", "openmp"),
-    *("progress", "records", "runner", "sums", "team", "tiles"),
+    *("packed_linear", "progress", "records", "runner", "sums", "tables", "team", "tiles"),
 )
 
 _log = logging.getLogger(__name__)

@@ -62,7 +62,7 @@ def _against_transformers(device: str, report: Report) -> Iterator[tuple[str, bo
         assert isinstance(pair.draft, Draft)
         for model, plan in ((pair.target, pair.plan), (pair.draft.model, pair.draft.plan)):
             models[plan.precision] = model, plan
-        if pair.plan.fused and pair.plan.precision == "bfloat16":  # Our kernels also take 4 bits.
+        if pair.plan.precision == "bfloat16" and pair.draft.plan.quantization:  # It can round.
             choices.append({"quantize": "4bit"})
     for weights, (model, plan) in sorted(models.items()):
         logits = _logits(model, tokens.tolist(), _ROWS)
