@@ -41,6 +41,8 @@ class _Handler(BaseHTTPRequestHandler):
             ]
             about = {"id": f"mock/{repo}", "sha": commit, "siblings": siblings}
             self._send(200, json.dumps(about).encode())
+        elif name not in files:
+            self._send(404, b"{}", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         elif is_weights and repo == "lost" and self.command == "GET":
             self._send(404, b"{}")
         else:

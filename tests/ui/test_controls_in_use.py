@@ -66,7 +66,7 @@ def test_the_controls_say_what_will_run_and_the_second_lane_runs_it(open_page):
     expect(number(page, "gamma")).to_have_value("4")
 
     page.check("#method [value=tree]")
-    expect(page.locator("#method-hint")).to_contain_text("several guesses")
+    expect(page.locator("#method-hint")).to_contain_text("several choices")
     expect(page.locator("#gamma-hint")).to_contain_text("Auto picks")
     choose(page, "rival", "chain")
     choose(page, "pair", "Your own models")

@@ -65,7 +65,7 @@ def test_the_method_is_checked_and_auto_is_never_a_fixed_chain(visitor):
 @pytest.mark.parametrize("end", ["minimum", "maximum"])
 def test_the_sliders_run_at_either_end_whatever_type_of_number_they_send(visitor, end):
     sliders = {f["elem_id"]: f[end] for f in visitor.fields.values() if end in f and "step" in f}
-    assert len(sliders) == 7
+    assert len(sliders) == 8
     sliders |= {"gamma": float(sliders["gamma"]), "temperature": int(sliders["temperature"])}
     events = visitor.race(auto=False, **sliders, **{"stop-strings": "e"})
     assert (events[0]["method"]["gamma"], events[-1]["type"]) == (sliders["gamma"], "end")
