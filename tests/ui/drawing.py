@@ -98,6 +98,10 @@ def check_plot(page, steps):
 
 def serious(page):
     """What axe-core holds against the stage as it is now, contrast included."""
+    # A draft that is still fading in has less contrast than it will keep.
+    page.evaluate(
+        "document.getAnimations().filter(a => a.animationName == 'appear').forEach(a => a.finish())"
+    )
     found = Axe().run(page, context=".stage").response["violations"]
     return [
         (rule["id"], [node["html"][:120] for node in rule["nodes"][:3]])
