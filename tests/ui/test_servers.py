@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -113,7 +114,8 @@ def test_real_servers_race_on_a_public_page(open_page, tmp_path):
 
         visitor = Visitor(url)
         events = visitor.race(prompt="x" * 3000, pair=urls[1])
-        assert events[-1]["message"].startswith("The speculative server refused the request")
+        # Both servers refuse, and at once either may be the first.
+        assert re.match("The (speculative|baseline) server refused the req", events[-1]["message"])
         told = json.dumps([visitor.config, events]) + recording.read_text(encoding="utf-8")
         assert [secret for secret in (KEY, *urls) if secret in told] == []
         page.goto("about:blank")
