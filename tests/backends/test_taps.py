@@ -79,6 +79,7 @@ def test_tables_are_the_models_own(name, options, error):
 def test_tables_that_stay_in_16_bits_and_whose_layer_scales_its_rows(tmp_path):
     sizes = {"hidden_size": 64, "intermediate_size": 32, "num_hidden_layers": 1, "head_dim": 8}
     config = transformers.GemmaConfig(vocab_size=1024, **sizes)
+    torch.manual_seed(0)
     module = transformers.GemmaForCausalLM(config).bfloat16()
     module.save_pretrained(tmp_path)
     model = loaded(tmp_path, dtype="float32").target

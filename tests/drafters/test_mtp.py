@@ -13,6 +13,8 @@ from tests.hybrids import hybrid, publish
 from tests.support import costed, decoder, plain, slow
 from tests.tiny_heads import add_mtp, built
 
+pytestmark = pytest.mark.usefixtures("steady_costs")
+
 
 def with_head(folder, tokenizer=None, **changes):
     """Returns the decoder, the target as transformers runs it, and a second copy of the head."""

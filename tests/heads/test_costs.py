@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 from benchmarks import head_costs
 from benchmarks.pass_costs import TARGETS
 from specdec.heads.recognise import head_spec
+from specdec.heads.state import State
 from tests.support import tiny
 
 
@@ -15,9 +18,15 @@ def test_the_benchmarks_heads_have_the_published_sizes():
     }
 
 
-def test_the_benchmark_times_drafting_with_each_head_and_none_without():
+def test_the_benchmark_times_drafting_with_each_head_and_none_without(monkeypatch):
+    clock, begin = SimpleNamespace(now=0), State.begin
+
+    def costing(state, anchor, depth):
+        clock.now += depth
+        return begin(state, anchor, depth)
+
+    monkeypatch.setattr(State, "begin", costing)
+    monkeypatch.setattr("specdec.core.stopwatch.perf_counter", lambda: clock.now)
     found = head_costs.measure(tiny("qwen3", num_hidden_layers=8).config)
     drafting = {name: seconds.draft for name, _, seconds in found}
-    plain = drafting.pop("plain")
-    assert list(drafting) == ["DFlash", "DSpark", "EAGLE-3"]
-    assert min(drafting.values()) > plain
+    assert drafting == {"plain": 0, "DFlash": 7, "DSpark": 7, "EAGLE-3": 7}

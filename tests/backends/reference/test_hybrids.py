@@ -111,7 +111,7 @@ def test_a_hybrid_draft_guesses_as_transformers_would_after_any_round(kind):
 
 
 @pytest.mark.parametrize("kind", [QWEN, slow(LFM2)])
-def test_every_method_but_tree_gives_the_same_text_in_a_race(kind):
+def test_every_method_but_tree_gives_the_same_text_in_a_race(kind, steady_costs):
     model, prompt = hybrid(kind), [*range(100), *PROMPT]
     pair = costed(decoder(model, blurred(model)))
     for settings in {"method": "lookup", "gamma": 3}, {"temperature": 1, "seed": 1}:
