@@ -1,6 +1,7 @@
 """A trained head as a draft model. It reads the target's hidden states instead of the text."""
 
 import collections
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,7 @@ class _Place:
     state: HeadState
     # If so, the target's runner still holds every position that the head has not read.
     in_step: bool = False
+    waiting: Sequence[int] = ()  # The target read these of a new prompt's tokens in the last text.
     # The rest describes the latest round.
     depth: int = 0
     read: int = 0
@@ -52,6 +54,13 @@ class HeadModel(DraftModel):
         """Takes the runner whose hidden states it is to read."""
         self._target = target
         target.tap(self.spec.taps)
+
+    def fork(self) -> "HeadModel":
+        """Returns a copy that has read the same prompts. It has yet to `follow` a runner."""
+        other = copy.copy(self)
+        DraftModel.__init__(other, self.runner, self._context)
+        other._places = [replace(own, state=own.state.fork()) for own in self._places]
+        return other
 
     def lets_keep(self, place: int, text: Sequence[int], shared: int) -> int:
         """Returns how much of `shared` the target may keep. It reads again what the head needs."""
@@ -82,9 +91,14 @@ class HeadModel(DraftModel):
         return replace(step, head=HeadRound(is_block, own.read, passes, sure))
 
     def prefill(self, prompts: Mapping[int, Sequence[int]]) -> None:
-        """Takes all that `admit` returned at once, after the target has read it."""
+        """Takes each piece as soon as the target has read it, so that no states pile up."""
         for place, tokens in prompts.items():
-            self._catch_up(place, tokens)
+            own = self._places[place]
+            if own.in_step:
+                tokens, own.waiting = [*own.waiting, *tokens], ()
+                self._catch_up(place, tokens)
+            else:  # The prompt is too long for the head.
+                self._target.features(place)
 
     def grow(self, tokens: int) -> None:
         """A head's cache grows by itself."""
@@ -99,8 +113,8 @@ class HeadModel(DraftModel):
     def _rewind(self, place: int, text: Sequence[int], shared: int) -> Sequence[int]:
         own = self._places[place]
         own.state.rewind(shared)
-        own.in_step = self._fits(text)
-        return text[own.state.length :]
+        own.in_step, own.waiting = self._fits(text), text[own.state.length : shared]
+        return text[shared:]
 
     def _fits(self, text: Sequence[int]) -> bool:
         """The text is a prompt without its last token. The head reads none that is too long."""

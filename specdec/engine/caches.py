@@ -28,23 +28,31 @@ class Caches:
         self._tokens = 0  # Each place has room for this many, and for a round's drafts.
 
     def open(
-        self, pair: LoadedPair, places: int, tokens: int, drafts: bool, lent: Runner | None = None
+        self,
+        pair: LoadedPair,
+        places: int,
+        tokens: int,
+        drafts: bool,
+        beside: "Caches | None" = None,
     ) -> Runner:
         """Makes room for texts of this many tokens, and returns the target's runner.
 
-        A runner that is `lent` stands for the target's, and is not kept.
+        The caches `beside` these have read the prompt. Their target's is copied but not kept, and
+        their head's is copied with it.
         """
         if tokens > self._tokens:
             self._tokens = min(max(tokens, int(self._tokens * _GROWTH)), pair.target.context)
         slots = self._tokens + MAX_GUESSES
-        if lent:
-            target, self.target = lent, None
+        if beside and beside.target:
+            target, self.target = beside.target.fork(), None
         elif self.target:
             target = self.target = self.target.grown(slots)
         else:
             target = self.target = pair.target.runner(places, slots)
         if not (drafts and pair.draft):
             self.draft = None
+        elif beside and beside.head:
+            self.draft = beside.head.fork()
         elif self.draft:
             self.draft.grow(self._tokens)
         else:

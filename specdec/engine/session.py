@@ -14,6 +14,7 @@ from ..drafters.draft_model import DraftModel
 from ..drafters.planner.planner import DraftBudget
 from ..errors import SpecdecError
 from ..events import Report, Step, quiet
+from ..loading.draft import Draft
 from ..methods import Method, find
 from .caches import Caches
 from .chances import add_chances
@@ -96,8 +97,8 @@ class Session:
         # Timing the machine takes seconds, so it is done only for a method that plans by it.
         costs = pair.costs(report, places) if method.timed else None
         tokens = max(request.tokens for request in requests)
-        lent = beside._target.fork() if beside else None
-        self._target = self._caches.open(pair, places, tokens, method.model, lent)
+        copied = beside._caches if beside else None
+        self._target = self._caches.open(pair, places, tokens, method.model, copied)
         self._caches.rewind(0, first.prompt[:-1])  # Warming up needs the room behind the text.
         drafts = 0
         if method.drafter:
@@ -126,9 +127,10 @@ class Session:
                 self._drafter.admit(place, request.prompt)
             seconds = perf_counter() - started
             if self._caches.target:  # Otherwise the lane beside this one has read it.
-                self._prompt_seconds = self._read(
-                    self._pair.target.prefill_chunk, self._target, place, for_target
-                )
+                # A head reads each piece straight after the target, whose states are large.
+                head, most = self._caches.head, self._pair.target.prefill_chunk
+                readers = (self._target, head) if head else (self._target,)
+                self._prompt_seconds = self._read(most, readers, place, for_target)
             seconds += self._prompt_seconds + self._read_for_drafter(place, request, for_draft)
             self._sequences[place], self._indices[place] = request.sequence(seconds), index
             # A batch reads each prompt whole, so that it is rounded as in a run of its own.
@@ -137,14 +139,14 @@ class Session:
     def _read_for_drafter(self, place: int, request: Request, tokens: Sequence[int]) -> float:
         model, draft = self._caches.draft, self._pair.draft
         # In a batch, auto may never use the draft model. It then catches up only if it is needed.
-        # A head cannot wait, since the target's states are too large to keep.
-        is_needed = self._places == 1 or not self._method.optional or self._caches.head
-        if model and draft and is_needed and len(request.prompt) <= draft.model.context:
-            return self._read(draft.model.prefill_chunk, model, place, tokens)
-        return 0.0
+        is_needed = self._places == 1 or not self._method.optional
+        if not (model and is_needed and isinstance(draft, Draft)):
+            return 0.0
+        fits = len(request.prompt) <= draft.model.context
+        return self._read(draft.model.prefill_chunk, [model], place, tokens) if fits else 0.0
 
     def _read(
-        self, most: int, into: Runner | DraftModel, place: int, tokens: Sequence[int]
+        self, most: int, readers: Sequence[Runner | DraftModel], place: int, tokens: Sequence[int]
     ) -> float:
         """Reads the tokens in even passes of up to `most`, and returns the seconds taken."""
         chunks, seconds = -(-len(tokens) // most), 0.0
@@ -152,7 +154,8 @@ class Session:
             self._report("Reading the prompt", chunk / chunks)
             first, end = (len(tokens) * edge // chunks for edge in (chunk, chunk + 1))
             started = perf_counter()
-            into.prefill({place: tokens[first:end]})
+            for reader in readers:
+                reader.prefill({place: tokens[first:end]})
             seconds += perf_counter() - started
         return seconds
 

@@ -26,13 +26,15 @@ def open_lanes(
 ) -> list[Session]:
     """Returns a Session for each method. A lone prompt is read once, and each is charged for it.
 
-    A lane with a head reads the prompt apart, so that no other pays for its hidden states.
+    The lanes with a head have a reading of their own, so that no other pays for hidden states.
     """
-    first, lanes, reader = requests[0], [], None
+    first, lanes = requests[0], []
+    readers: dict[bool, Session] = {}  # by whether they have a head
     for method, own in zip(methods, caches or [Caches() for _ in methods], strict=True):
-        shares = len(requests) == 1 and not (first.pair.head and first.resolve(method).model)
-        lanes.append(Session(requests, method, report, places, reader if shares else None, own))
-        reader = reader or (lanes[-1] if shares else None)
+        has_head = bool(first.pair.head and first.resolve(method).model)
+        lanes.append(Session(requests, method, report, places, readers.get(has_head), own))
+        if len(requests) == 1:
+            readers.setdefault(has_head, lanes[-1])
     return lanes
 
 

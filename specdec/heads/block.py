@@ -76,6 +76,8 @@ class BlockHead:
 
 
 class BlockState(State):
+    _head: BlockHead
+
     def __init__(self, head: BlockHead, capacity: int) -> None:
         super().__init__()
         self._head = head

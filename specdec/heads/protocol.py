@@ -38,6 +38,7 @@ class HeadSpec(abc.ABC):
     draft_vocab_size: int  # It can draft only this many of the target's tokens.
     target_layers: int | None = None  # Some configs say how many layers their target has.
     trained_for: str | None = None  # Some name their target, perhaps by its makers' local path.
+    doubt: str | None = None  # It tells the user if the target in use has another name.
 
     @abc.abstractmethod
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -70,6 +71,9 @@ class HeadState(Protocol):
 
     def rewind(self, length: int) -> None:
         """Keeps at most this many of the first positions. Any length can be gone back to."""
+
+    def fork(self) -> "HeadState":
+        """Returns a copy, on the same weights."""
 
     def begin(self, anchor: int, depth: int) -> Guesses:
         """Starts a draft whose node 0 is the anchor, at position `length`, which must be above 0.

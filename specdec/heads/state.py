@@ -1,7 +1,9 @@
 """What the states of all heads share: the length of the text, and the nodes of the draft."""
 
 import abc
+import copy
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +15,8 @@ _CHUNK = 256  # A prompt is read in pieces, which bounds the memory for activati
 
 class State(abc.ABC):
     """It implements `HeadState`, and leaves the passes to a subclass."""
+
+    _head: Any  # It holds the weights, which all its states share.
 
     def __init__(self) -> None:
         self.length = 0
@@ -30,6 +34,10 @@ class State(abc.ABC):
 
     def rewind(self, length: int) -> None:
         self.length, self._lineages = min(self.length, length), []
+
+    @torch.inference_mode()
+    def fork(self) -> "State":
+        return copy.deepcopy(self, {id(self._head): self._head})
 
     @torch.inference_mode()
     def begin(self, anchor: int, depth: int) -> Guesses:

@@ -121,6 +121,8 @@ class MtpHead(StepwiseHead):
 
 
 class StepwiseState(State):
+    _head: StepwiseHead
+
     def __init__(self, head: StepwiseHead, capacity: int) -> None:
         super().__init__()
         self._head, layers = head, head.spec.layers

@@ -12,7 +12,7 @@ from specdec.methods import Method
 from specdec.settings import Settings
 from specdec.tools.advisor import answers
 from specdec.tools.advisor.prices import Prices
-from specdec.tools.advisor.replay import replay
+from specdec.tools.advisor.replay import Replayer
 from specdec.tools.advisor.states import States
 from specdec.tools.advisor.timing import Allowance
 from specdec.tools.prompt_files import Task
@@ -47,23 +47,33 @@ def test_the_doctor_sizes_and_races_a_head(run, models):
     assert [race["same_text"] for race in found["races"]] == [True, True]
 
 
-def test_a_replay_drafts_what_a_real_run_does(folders, head):
+def test_replays_draft_what_a_real_run_does_and_keep_no_states_of_the_prompt(
+    folders, head, monkeypatch
+):
     pair = Pair(target=folders[0], draft=head, device="cpu").load(quiet)
     settings = Settings(max_new_tokens=90, temperature=5, seed=1)
-    questions = answers.pose(pair, [Task("one", "Why is the sky blue?")], settings)
+    questions = answers.pose(pair, [Task("one", "Why is the sky blue? " * 50)], settings)
     chain = Method.of("chain", 3)
-    (answer,) = answers.write(pair, questions, chain, Allowance(600), quiet)
-    states = States(pair.target, pair.head.head.spec.taps, answer.text)
+    (answer,) = answers.write(pair, questions, chain, Allowance(1e9), quiet)
+    held, reach = [], States.reach
+
+    def watched(states, end):
+        reach(states, end)
+        held.append(len(states._states))
+
+    monkeypatch.setattr(States, "reach", watched)
+    replayer = Replayer(pair, answer, Prices(1, [1] * 4, 0), quiet)
     for _ in range(2):
-        steps = replay(pair, answer, chain, Prices(1, [1] * 4, 0), Allowance(600), quiet, states)
+        steps = replayer.replay(chain, Allowance(1e9))
         assert [step.head for step in steps] == [step.head for step in answer.run.steps]
         assert len(steps) < 90
+    assert max(held) < len(answer.question.prompt) / 2
 
 
 def test_the_advisor_rates_each_depth_of_a_head(run, models, head, prompts, monkeypatch):
     # The head is made to come first, since a random one is of no use.
     monkeypatch.setattr(Prices, "pace", lambda _, steps, tokens: 0.5 if steps[0].head else 1.0)
-    status, out, _ = run("advise", *models, "--prompts", prompts, "--seconds", 60, "--json")
+    status, out, _ = run("advise", *models, "--prompts", prompts, "--seconds", 3600, "--json")
     advice = json.loads(out)
     row = advice["ranking"][0]
     (chains,) = (curve for curve in row["curves"] if curve["method"] == "chain")

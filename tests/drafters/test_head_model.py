@@ -13,11 +13,14 @@ import torch
 from scipy.stats import chisquare
 
 from specdec.backends.cpu.runner import FusedRunner
+from specdec.backends.taps import Taps
 from specdec.engine.caches import Caches
 from specdec.engine.request import Request
 from specdec.engine.session import Session
+from specdec.engine.turns import open_lanes, take_turns
 from specdec.events import Result
 from specdec.heads.state import State
+from specdec.methods import BASELINE, Method
 from specdec.race.recording import Recording
 from specdec.settings import Settings
 from tests.support import costed, decoder, logits_of, plain, processed, slow, tiny
@@ -26,6 +29,8 @@ from tests.tiny_heads import FAMILIES, LAYOUTS, read_head, write_head
 PROMPT = [5, 1, 3, 4, 0, 6, 2, 2, 5]
 WARM = {"temperature": 3.0, "seed": 4}
 METHODS = [("chain", 3), ("chain", 16), ("tree", 3), ("auto", "auto")]
+
+pytestmark = pytest.mark.usefixtures("steady_costs")
 
 
 @pytest.fixture(scope="module")
@@ -176,7 +181,7 @@ def test_the_target_reads_again_what_the_head_has_missed(load, target):
     check_drafts(turn(pair, caches, PROMPT * 4), head, target, PROMPT * 4, temperature=3.0)
 
 
-def test_states_do_not_pile_up_behind_an_idle_head(load, target, reads, monkeypatch, steady_costs):
+def test_states_do_not_pile_up_behind_an_idle_head(load, target, reads, monkeypatch):
     monkeypatch.setattr("specdec.drafters.head_model._MOST_WAITING", 10)
     pair = costed(decoder(target, load("z-lab")[0]._pair.draft.plan.name), draft_step=1e4)
     monkeypatch.setattr("specdec.drafters.planner.planner.Planner.takes_trial", lambda *_: False)
@@ -184,6 +189,46 @@ def test_states_do_not_pile_up_behind_an_idle_head(load, target, reads, monkeypa
     result = pair.generate(PROMPT, max_new_tokens=60, **WARM)
     assert not any(step.head for step in result.steps)
     assert sum(reads) > len(PROMPT) + 40
+
+
+@pytest.mark.filterwarnings("ignore:Drafting stopped")
+@pytest.mark.parametrize("runner", ["fused", "reference"])
+@pytest.mark.parametrize("context", [4096, 16])
+def test_a_prompts_states_are_held_one_pass_at_a_time(load, target, monkeypatch, runner, context):
+    pair, head = load("specforge-eagle3", runner, max_position_embeddings=context)
+    held, commit, prompt = [], Taps.commit, PROMPT * 7
+
+    def watched(taps, place, *rest):
+        commit(taps, place, *rest)
+        held.append(sum(len(part.states) for part in taps._kept.get(place, ())))
+
+    monkeypatch.setattr(Taps, "commit", watched)
+    monkeypatch.setattr(pair._pair.target, "prefill_chunk", 8)
+    result = pair.generate(prompt, gamma=3, max_new_tokens=8, **WARM)
+    assert max(held) == 8
+    if context > len(prompt):
+        check_drafts(result, head, target, prompt, temperature=3.0)
+
+
+@pytest.mark.parametrize("runner", ["fused", "reference"])
+@pytest.mark.parametrize("layout", FAMILIES[1:])
+def test_lanes_with_a_head_share_one_reading_of_the_prompt(load, target, reads, layout, runner):
+    (pair, head), prompt = load(layout, runner), PROMPT * 3
+    request = Request(pair._pair, prompt, Settings.parse({"max_new_tokens": 12, **WARM}))
+    methods, kind = [Method.of("chain", g) for g in (1, 2, 4)], type(pair._pair.target.runner(1, 1))
+    reads.clear()
+    with mock.patch.object(kind, "prefill", autospec=True, side_effect=kind.prefill) as prefill:
+        _, *sessions = open_lanes([request], [BASELINE, *methods])
+    read = len(prompt) - 1
+    assert (sum(len(call.args[1][0]) for call in prefill.call_args_list), reads) == (
+        2 * read,
+        [read],
+    )
+    lanes = {lane: session.steps(chances=True) for lane, session in enumerate(sessions)}
+    steps = list(take_turns(lanes, lambda step: len(step.token_ids)))
+    results = [Result.of(step for lane, step in steps if lane == own) for own in lanes]
+    for result in results:
+        check_drafts(result, head, target, prompt, temperature=3.0)
 
 
 @pytest.mark.parametrize("length", [9, 30])
@@ -234,6 +279,9 @@ def test_only_the_lane_with_the_head_pays_for_it(load, monkeypatch):
     )
     assert race.same_text
     assert sorted(map(bool, taps.values())) == [False, True]
+    request = Request(pair._pair, PROMPT, Settings(max_new_tokens=6))
+    lanes = open_lanes([request], [Method.of("chain", 1), BASELINE, Method.of("chain", 2)])
+    assert [next(lane.steps()).seconds.prefill for lane in lanes] == [111, 100, 111]
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,7 @@ from ...methods import AUTO, Method
 from ...settings import MAX_GAMMA
 from .answers import Sample
 from .prices import Hits, chain_pace, hits_of
-from .replay import replay
-from .states import States
+from .replay import Replayer
 from .timing import Allowance, side_by_side
 
 LOOKUP = "lookup"
@@ -141,11 +140,7 @@ class Rater:
             # An answer may take twice its share, because most replays need far less than theirs.
             share = min(1, 2 * lengths[index] / sum(lengths[index:]))
             seconds = time.left * share / len(methods)
-            states = None
-            if pair.head:
-                states = States(pair.target, pair.head.head.spec.taps, answer.text)
-                states.reach(len(answer.question.prompt))
+            replayer = Replayer(pair, answer, self._prices, shown)
             for method in methods:
-                own = Allowance(seconds)
-                yield index, method, replay(pair, answer, method, self._prices, own, shown, states)
+                yield index, method, replayer.replay(method, Allowance(seconds))
                 done += 1

@@ -10,6 +10,7 @@ from ...backends.model import Model
 from ...core.interfaces import Features, Runner
 from ...core.stopwatch import Stopwatch
 from ...core.tree import Tree
+from ...engine.caches import Caches
 from ...engine.session import Session
 from ...events import Report, Step
 from ...loading.loaded_pair import LoadedPair
@@ -20,28 +21,31 @@ from .states import States
 from .timing import Allowance, until
 
 
-def replay(
-    pair: LoadedPair,
-    answer: Answer,
-    method: Method,
-    prices: Prices,
-    time: Allowance,
-    report: Report,
-    states: States | None = None,
-) -> list[Step]:
-    """Returns the rounds that the method would take, until time is up but at least one.
+class Replayer:
+    """Replays one answer with any methods. A head reads the prompt here, once for them all."""
 
-    A head needs the answer's `states`, which all its replays of that answer can share.
-    """
-    pair.costs(report)  # The real target is timed first, and the scripted pair keeps its costs.
-    tokens = answer.run.tokens
-    script = _Script(pair.target, answer.text, prices, states)
-    request = answer.question.request(replace(pair, target=cast(Model, script)), stop=())
-    rounds, steps = Session([request], method, report).steps(), []
-    for step in until(lambda written: written >= len(tokens) or time.left <= 0, rounds):
-        report("Replaying", None)
-        steps.append(step)
-    return steps
+    def __init__(self, pair: LoadedPair, answer: Answer, prices: Prices, report: Report) -> None:
+        pair.costs(report)  # The real target is timed first, and the scripted pair keeps its costs.
+        self._tokens, self._report, states = len(answer.run.tokens), report, None
+        if pair.head:
+            root = len(answer.question.prompt) - 1
+            states = States(pair.target, pair.head.head.spec.taps, answer.text, root)
+        script = _Script(pair.target, answer.text, prices, states)
+        self._request = answer.question.request(replace(pair, target=cast(Model, script)), stop=())
+        self._caches = Caches() if pair.head else None
+        if self._caches:
+            self._session(Method.of("chain", 1))
+
+    def replay(self, method: Method, time: Allowance) -> list[Step]:
+        """Returns the rounds that the method would take, until time is up but at least one."""
+        rounds, steps = self._session(method).steps(), []
+        for step in until(lambda written: written >= self._tokens or time.left <= 0, rounds):
+            self._report("Replaying", None)
+            steps.append(step)
+        return steps
+
+    def _session(self, method: Method) -> Session:
+        return Session([self._request], method, self._report, caches=self._caches)
 
 
 class _Script(Runner):
@@ -76,7 +80,11 @@ class _Script(Runner):
         self._advance(len(paths[0]))
 
     def clear(self, place: int) -> None:
-        self._read = self._handed = 0
+        self.rewind(place, 0)
+
+    def rewind(self, place: int, length: int) -> int:
+        self._read, self._handed = min(self._read, length), min(self._handed, length)
+        return self._read
 
     def tap(self, taps: Sequence[int]) -> None:
         """The states that it was given have the head's taps."""
