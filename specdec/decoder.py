@@ -1,5 +1,6 @@
 """The library's entry point. It checks each prompt as a Request, and decodes it in a Session."""
 
+import warnings
 from collections.abc import Generator, Iterable
 from typing import Any
 
@@ -56,7 +57,10 @@ class Decoder:
             }
         )
         target, draft = pinned(target, revision), pinned(draft, draft_revision, "draft_revision")
-        return cls(LoadedPair.load(target, draft, tokenizer, options))
+        pair = LoadedPair.load(target, draft, tokenizer, options)
+        if pair.head and (doubt := pair.head.head.spec.doubt):
+            warnings.warn(doubt, stacklevel=2)
+        return cls(pair)
 
     def generate(self, prompt: Prompt, **settings: Any) -> Result:
         """Answers a string, a list of chat messages or a list of token ids."""

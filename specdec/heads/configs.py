@@ -119,6 +119,7 @@ class BlockKeys(pydantic.BaseModel):
     target_layer_ids: Ids | None = None
     num_target_layers: PositiveInt | None = None
     is_causal: bool | None = None
+    sample_from_anchor: bool | None = None
     input_embedding_scale: float = 1.0
     output_multiplier: float = 1.0
     final_logit_softcapping: float = 0.0
@@ -135,7 +136,6 @@ class SpeculatorsBlockKeys(BlockKeys):
     aux_hidden_state_layer_ids: Ids
     draft_vocab_size: PositiveInt = 32000
     sliding_window_non_causal: bool = False
-    sample_from_anchor: bool | None = None
 
 
 class EagleKeys(pydantic.BaseModel):

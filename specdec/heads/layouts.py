@@ -28,7 +28,7 @@ Reader = Callable[[str, Config, int], BlockSpec | EagleSpec]
 def z_lab(name: str, config: Config, target_layers: int) -> BlockSpec:
     """SpecForge writes DFlash in this layout too."""
     stated = {**config, **section(config, "dflash_config")}
-    refuse_options(stated, ["markov_rank", "projector_type"])
+    refuse_options(stated, ["markov_rank", "projector_type", "sample_from_anchor"])
     return _flat_block(name, "z-lab", {"block_size": 16, **config}, target_layers, first_slot=1)
 
 
@@ -151,6 +151,8 @@ def _flat_block(
     if config.get("draft_vocab_size") not in (None, shape.vocab_size):
         raise unknown_option("draft_vocab_size", config["draft_vocab_size"])
     ids = keys.target_layer_ids or _spread(shape.num_hidden_layers, target_layers)
+    if keys.sample_from_anchor is not None:  # SGLang lets it overrule the layout's usual slot.
+        first_slot = 0 if keys.sample_from_anchor else 1
     causal = [sliding if keys.is_causal is None else keys.is_causal for sliding in shape.sliding]
     return _block(
         keys,

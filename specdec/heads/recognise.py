@@ -5,11 +5,12 @@ The config is plain data here. No class is looked up by a name in it, so no repo
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 from ..errors import SpecdecError, prefixed
-from .configs import LayerKeys, parse, refuse_options, section, unknown_option
+from .configs import LayerKeys, parse, refuse_options, unknown_option
+from .fitting import StatedTarget, fitted
 from .layouts import BY_ARCHITECTURE, BY_SPECULATORS_TYPE, Reader
 from .protocol import HeadSpec
 from .specs import Experts, MtpSpec
@@ -22,6 +23,7 @@ _MARKS = (
     "medusa_num_heads",
 )
 _HEAD_NAMES = re.compile("DFlash|DSpark|Eagle|EAGLE|Medusa|Speculator|DraftModel|Assistant")
+_HEAD_IDS = re.compile("dflash|dspark|eagle|medusa|speculator", re.IGNORECASE)
 # These belong to relatives that keep a known head's name, or change how its weights are stored.
 _UNKNOWN = ("conv_kernel_size", "selector_rank", "parallel_drafting", "quantization_config")
 _WITH_MTP = ("qwen3_5_text", "qwen3_5_moe_text")
@@ -33,24 +35,21 @@ def is_head(config: Mapping[str, Any]) -> bool:
     return bool(named) or any(config.get(key) for key in _MARKS)
 
 
+def is_named_as_head(name: str) -> bool:
+    """Guesses from a hub id or a path, for a caller that would rather not fetch the config."""
+    return bool(_HEAD_IDS.search(PurePath(name).name))
+
+
 def head_spec(name: str, config: Mapping[str, Any], target: Any, target_name: str) -> HeadSpec:
     """`target` is transformers' config of the model that the head is to draft for."""
-    target = target.get_text_config()
     with prefixed(name):
         read = _reader(config)
         refuse_options(config, _UNKNOWN)
-        spec = read(name, config, getattr(target, "num_hidden_layers", 0))
+        spec = read(name, config, getattr(target.get_text_config(), "num_hidden_layers", 0))
         if spec.draft_vocab_size > spec.vocab_size:
             raise unknown_option("draft_vocab_size", spec.draft_vocab_size)
-        verifier = section(section(config, "speculators_config"), "verifier")
-    stated = verifier.get("name_or_path") or config.get("target_model_name_or_path")
-    spec = replace(spec, trained_for=f"{stated!s:.200}" if stated else None)
-    if misfit := _misfit(spec, target):
-        raise SpecdecError(
-            f"{name} is a head ({spec.title}) for {spec.trained_for or 'another target'}, and "
-            f"cannot draft for {target_name}: {misfit}. Pick a head that was trained for it."
-        )
-    return spec
+        stated = StatedTarget.of(config)
+    return fitted(spec, stated, target, target_name)
 
 
 def mtp_spec(target: Any, target_name: str) -> HeadSpec:
@@ -106,20 +105,3 @@ def _reader(config: Mapping[str, Any]) -> Reader:
             "It runs DFlash, DSpark and EAGLE-3 heads, in the layouts of docs/heads.md."
         )
     return read
-
-
-def _misfit(spec: HeadSpec, target: Any) -> str | None:
-    """Only sizes can tell targets apart, since a copy of the right one may have any name."""
-    layers = getattr(target, "num_hidden_layers", 0)
-    sizes = {
-        "a hidden size of {:,}": (spec.tap_width, getattr(target, "hidden_size", 0)),
-        "a vocabulary of {:,}": (spec.vocab_size, target.vocab_size),
-        "{:,} layers": (spec.target_layers or layers, layers),
-    }
-    for words, (needed, found) in sizes.items():
-        if needed != found:
-            return f"it needs a target with {words.format(needed)}, not {found:,}"
-    for tap in spec.taps:
-        if not 0 <= tap <= layers:
-            return f"it reads hidden state {tap}, and this target has only 0 to {layers}"
-    return None

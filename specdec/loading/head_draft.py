@@ -1,13 +1,12 @@
 """A trained head in memory, as a pair's draft. It borrows its target's tables."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import NamedTuple
 
 import torch
 
 from ..backends import devices
-from ..backends.model import UNLIMITED, Model, Tables
+from ..backends.model import Model, Tables
 from ..backends.plan import ModelPlan
 from ..drafters.head_model import HeadModel
 from ..drafters.planner.costs import Costs
@@ -16,13 +15,12 @@ from ..events import Report
 from ..heads.build import build_head
 from ..heads.protocol import Head, HeadSpec
 from .head_source import HeadSource, Tensors, weight_bytes
-from .naming import parts
 
 
 class HeadSizes:
     """Answers what a pair asks of each of its models."""
 
-    prefill_chunk, takes_trees = UNLIMITED, True
+    takes_trees = True
 
     def __init__(self, head: Head, plan: ModelPlan) -> None:
         self.vocab_size, self.context = head.spec.vocab_size, head.spec.context
@@ -55,7 +53,7 @@ class HeadDraft:
         backend = devices.backend_for(plan)
         make = backend.linear_maker(str(tables.device), tables.dtype, bool(plan.quantization))
         head = build_head(source.spec, tensors, tables, lambda w, bias: make(w.to(kept), bias))
-        vocabulary = _Vocabulary(_finding(source.spec, source.target.name))
+        vocabulary = _Vocabulary(_finding(source.spec))
         return cls(head, HeadSizes(head, plan), plan, vocabulary, tables)
 
     def set_up(self, report: Report) -> "HeadDraft":
@@ -73,13 +71,11 @@ class HeadDraft:
         return costs.with_head(self.seconds())
 
 
-def _finding(spec: HeadSpec, target: str) -> str:
+def _finding(spec: HeadSpec) -> str:
     *others, last = map(str, spec.taps)
     taps = f"states {', '.join(others)} and {last}" if others else f"state {last}"
     how = f"up to {spec.block} tokens in one pass" if spec.block else "one token in each pass"
     found = f"The {spec.title} head reads the target's hidden {taps}, and drafts {how}."
     if spec.draft_vocab_size < spec.vocab_size:
         found += f" It knows {spec.draft_vocab_size:,} of the target's {spec.vocab_size:,} tokens."
-    if spec.trained_for and PurePath(parts(target)[0]).name not in spec.trained_for:
-        found += f" It was trained for {spec.trained_for}."
-    return found
+    return f"{found} {spec.doubt}" if spec.doubt else found

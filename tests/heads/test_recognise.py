@@ -39,6 +39,16 @@ def test_each_layout_counts_its_taps_in_its_own_way(layout, key, taps):
     assert spec_of(layout, **{key: [7, 1, 4]}).taps == taps
 
 
+def test_deepspec_names_the_embedding_minus_one():
+    assert spec_of("deepspec-dspark", target_layer_ids=[-1, 3]).taps == (0, 4)
+
+
+@pytest.mark.parametrize("layout", ["liquid", "deepspec-dspark", "specforge-dspark"])
+def test_dspark_drafts_from_the_anchors_slot_unless_its_config_says_otherwise(layout):
+    blocks = [spec_of(layout, sample_from_anchor=flag).block for flag in (None, True, False)]
+    assert blocks == [5, 5, 4]
+
+
 def test_eagle_without_ids_reads_an_early_a_middle_and_a_late_state():
     assert spec_of("specforge-eagle3", eagle_config=None).taps == (2, 6, 9)
     assert spec_of("speculators-eagle3", eagle_aux_hidden_state_layer_ids=None).taps == (2, 6, 9)
@@ -81,6 +91,7 @@ def test_a_spec_counts_the_parameters_of_a_published_head():
         ("z-lab", {"dflash_config__markov_rank": 4}, "markov_rank"),
         ("z-lab", {"dflash_config__mask_token_id": None}, "has no mask_token_id"),
         ("z-lab", {"dflash_config__mask_token_id": 100}, "mask_token_id to 100"),
+        ("z-lab", {"sample_from_anchor": True}, "sample_from_anchor"),
         ("z-lab", {"dflash_config": "yes"}, "dflash_config to 'yes'"),
         ("z-lab", {"block_size": 1}, "block_size to 1"),
         ("z-lab", {"draft_vocab_size": 50}, "draft_vocab_size to 50"),
@@ -126,6 +137,53 @@ def test_the_refusal_names_the_target_that_the_head_names():
     assert spec_of("speculators-eagle3", **named).trained_for == "its/target"
     with pytest.raises(SpecdecError, match=r"\(EAGLE-3\) for its/target, and cannot"):
         spec_of("speculators-eagle3", transformers.Qwen3Config(), **named)
+
+
+def named(stated, target_name, architecture="Qwen3ForCausalLM"):
+    """Returns the spec of a head that names its target, for one of the very same sizes."""
+    verifier = {"name_or_path": stated, "architectures": ["Qwen3ForCausalLM"]}
+    config = head_config("speculators-eagle3", TARGET, speculators_config__verifier=verifier)
+    target = transformers.Qwen3Config(**TARGET.to_dict() | {"architectures": [architecture]})
+    return head_spec("some/head", config, target, target_name)
+
+
+@pytest.mark.parametrize(
+    ("stated", "target"),
+    [
+        ("Qwen/Qwen3-8B", "Qwen/Qwen3-8B@v2"),
+        ("Qwen/Qwen3-8B", "mirror/qwen3-8b"),
+        ("Qwen/Qwen3-8B", "/models/qwen3_8b/"),
+        ("Qwen/Qwen3-8B", r"C:\models\Qwen3-8B"),
+        ("/hub/models--Qwen--Qwen3-8B/snapshots/0abc", "Qwen/Qwen3-8B"),
+        (None, "any/thing"),
+    ],
+)
+def test_a_copy_or_a_mirror_of_the_named_target_raises_no_doubt(stated, target):
+    assert named(stated, target).doubt is None
+
+
+@pytest.mark.parametrize(
+    ("stated", "target"),
+    [
+        ("Qwen/Qwen3-4B", "Qwen/Qwen3-4B-Instruct-2507"),
+        ("Qwen/Qwen3-4B-Instruct-2507", "Qwen/Qwen3-4B"),
+        ("Qwen/Qwen3-8B", "tuner/Chatty-2"),
+        ("Qwen/Qwen3-8B", "/models/run-7"),
+    ],
+)
+def test_what_may_be_a_fine_tune_of_the_named_target_loads_with_a_doubt(stated, target):
+    assert f"trained for {stated}. Unless {target} is a copy" in named(stated, target).doubt
+
+
+def test_another_release_or_architecture_of_the_same_sizes_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(SpecdecError, match=r"for a/M-3\.1-8B, .* a/M-3-8B: that is another rel"):
+        named("a/M-3.1-8B", "a/M-3-8B")
+    with pytest.raises(SpecdecError, match=r"for a/M, .* b/N: .* architecture Qwen3, not Llama"):
+        named("a/M", "b/N", "LlamaForCausalLM")
+    assert named("a/M", "b/N", "Qwen3ForConditionalGeneration").doubt
+    (tmp_path / "a/M-3-8B").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+    assert named("a/M-3.1-8B", "a/M-3-8B").doubt
 
 
 def test_mtp_is_found_in_the_text_part_of_a_config():

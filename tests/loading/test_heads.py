@@ -107,6 +107,23 @@ def test_a_head_that_cannot_draft_is_refused_before_its_weights(
     assert not any("safetensors" in path for path in hub.asked)
 
 
+def test_a_head_that_names_another_target_warns_or_is_refused_before_its_weights(
+    hub, target, tmp_path
+):
+    verifier = {"name_or_path": "its/target", "architectures": ["LlamaForCausalLM"]}
+    changes = {"speculators_config__verifier": verifier}
+    folder = write_head(tmp_path / "head", "speculators-eagle3", target.config, **changes)
+    target.save_pretrained(tuned := tmp_path / "tuned")
+    with pytest.warns(UserWarning, match="trained for its/target. Unless .*tuned is a copy"):
+        assert "trained for its/target" in str(decoder(tuned, folder))
+    files = files_in(folder)
+    hub.files = files | {"config.json": files["config.json"].replace(b"LlamaFor", b"MistralFor")}
+    with pytest.raises(SpecdecError, match=r"for its/target, .* architecture Mistral, not Llama"):
+        decoder(tuned, REPO)
+    assert hub.asked
+    assert not any("safetensors" in path for path in hub.asked)
+
+
 def test_mistakes_are_named(target, head, tmp_path):
     shutil.copy(head / "config.json", tmp_path)
     for load, words in [

@@ -4,6 +4,7 @@ import contextlib
 
 from ...errors import SpecdecError
 from ...events import Report
+from ...heads.recognise import is_named_as_head
 from ...loading.head_source import HeadSource, open_draft
 from ...loading.naming import MTP, parts
 from ...loading.pairs import Catalogue
@@ -22,7 +23,9 @@ def suggest(target: str, catalogue: Catalogue, report: Report) -> dict[str, str 
     """
     pairs, (repo, _) = catalogue.pairs.values(), parts(target)
     own = [pair.draft for pair in pairs if pair.draft and parts(pair.target)[0] == repo]
-    others = [pair.draft for pair in pairs if pair.draft and pair.draft != target]
+    # Another target's head is never suggested, so its config is not fetched if its name tells.
+    listed = (pair.draft for pair in pairs if pair.draft)
+    others = [name for name in listed if name != target and not is_named_as_head(name)]
     large, downloads = Source(target, report, glance=True), 0
     found: dict[str, str | None] = {}
     for name in dict.fromkeys([*own, *others]):

@@ -70,7 +70,7 @@ class Machine:
 
         monkeypatch.setattr(FusedRunner, "_pass", timed)
         monkeypatch.setattr(FusedModel, "pass_sizes", (1, 6, 7, 17))
-        for module in ("core.stopwatch", "tools.advisor.timing"):
+        for module in ("core.stopwatch", "engine.session", "tools.advisor.timing"):
             monkeypatch.setattr(f"specdec.{module}.perf_counter", lambda: self.now)
 
     def advise(self, *drafts, tasks=TASKS, settings=SETTINGS, report=quiet, **more):
@@ -252,6 +252,22 @@ def test_a_target_alone_gets_suggestions_but_no_large_download(
     assert problems == dict.fromkeys([saved["good"], saved["small"], "lookup"])
 
 
+def test_no_config_is_fetched_for_the_listed_heads_of_other_targets(saved, monkeypatch):
+    opened, shipped = [], Catalogue.read().pairs
+
+    def unreachable(name, *_, **__):
+        opened.append(name)
+        raise SpecdecError("It is out of reach.")
+
+    monkeypatch.setattr(suggestions, "open_draft", unreachable)
+    own = Pair(target=saved["target"], draft="some/eagle3")
+    found = suggestions.suggest(saved["target"], Catalogue(shipped | {"own": own}, None), quiet)
+    heads = {pair.draft for pair in shipped.values() if "not yet run" in pair.label} - {"mtp"}
+    assert len(heads) >= 5
+    assert set(opened) == {"some/eagle3"} | {pair.draft for pair in shipped.values()} - heads
+    assert found == {"some/eagle3": "It is out of reach."}
+
+
 def test_vllm_gets_the_best_candidate_that_it_can_run(machine, saved, target, tmp_path):
     padded = copy.deepcopy(target)
     padded.resize_token_embeddings(128, mean_resizing=False)
@@ -274,6 +290,7 @@ def command(capsys, *arguments):
     return stopped.value.code, *capsys.readouterr()
 
 
+@pytest.mark.usefixtures("machine")
 def test_the_command_takes_several_drafts_and_shows_names_as_text(capsys, saved, tmp_path):
     odd = shutil.copytree(saved["small"], tmp_path / "[red]a,b")
     (prompts := tmp_path / "p.jsonl").write_text(json.dumps({"task": "\x1b[2J", "prompt": "w1"}))
