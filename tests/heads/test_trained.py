@@ -40,8 +40,9 @@ STEPWISE = {
     "specforge-eagle3": by_specforge.eagle3,
     "specforge-eagle3-without-ids": by_specforge.eagle3_without_ids,
     "speculators-eagle3": by_speculators.eagle3,
-    "mtp": by_speculators.mtp,
 }
+MTP = {"mtp": by_speculators.mtp, "deep-mtp": functools.partial(by_speculators.mtp, depth=BLOCK)}
+STEPWISE |= MTP
 HEADS = BLOCKS | STEPWISE
 LEARNED, COLLAPSED = 0.8, 0.5  # They bound the share of drafts accepted, as trained and shifted.
 
@@ -56,7 +57,7 @@ def trained(tmp_path_factory, lessons):
     @functools.cache
     def train(name):
         makers("speculators")
-        taught = lessons(name == "mtp")
+        taught = lessons(name in MTP)
         torch.manual_seed(0)
         return HEADS[name](taught, tmp_path_factory.mktemp(name) / "head")
 
@@ -109,7 +110,7 @@ def test_the_lesson_gives_a_wrong_head_nothing_to_lean_on(lessons, hybrid):
     assert sum(max(counts.values()) for counts in successors.values()) < TOKENS / 2
 
 
-@pytest.mark.parametrize("name", [name for name in HEADS if name != "mtp"])
+@pytest.mark.parametrize("name", [name for name in HEADS if name not in MTP])
 def test_the_guesses_that_we_record_are_those_that_the_makers_count(trained, name):
     head = trained(name)
     marks = [hits(head, anchor) for anchor in ANCHORS]
@@ -120,7 +121,7 @@ def test_the_guesses_that_we_record_are_those_that_the_makers_count(trained, nam
 
 @pytest.mark.parametrize(
     ("name", "runner"),
-    [pair for pair in itertools.product(HEADS, RUNNERS) if pair != ("mtp", "fused")],
+    [(n, runner) for n in HEADS for runner in (["reference"] if n in MTP else RUNNERS)],
 )
 def test_every_round_accepts_what_the_makers_measured(trained, name, runner):
     head = trained(name)
@@ -155,7 +156,7 @@ def test_a_head_knows_the_text_that_it_was_taught(trained, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "shift"), [pair for pair in itertools.product(HEADS, (-1, 1)) if pair != ("mtp", 1)]
+    ("name", "shift"), [(n, shift) for n in HEADS for shift in ([-1] if n in MTP else [-1, 1])]
 )
 def test_acceptance_collapses_with_the_taps_one_layer_off(trained, monkeypatch, name, shift):
     head = trained(name)

@@ -60,8 +60,9 @@ def eagle3(lesson, folder):
     return _saved(lesson, folder, head, drafts + head.d2t[drafts], accuracy, in_a_row=True)
 
 
-def mtp(lesson, folder):
-    """Trains one step only, since in their later steps a row attends to other rows' drafts.
+def mtp(lesson, folder, depth=1):
+    """In their later steps a row attends to other rows' drafts, which no engine can give it.
+    So a head that is trained to draft deeper than 1 has its attention switched off.
 
     It reads H[N], as transformers' own MTP drafter does. Their data loader would give it that
     state before the final norm.
@@ -72,7 +73,7 @@ def mtp(lesson, folder):
         transformer_layer_config=transformers.AutoConfig.from_pretrained(target),
         speculators_config=speculators.SpeculatorsConfig(
             algorithm="mtp",
-            proposal_methods=[proposal(speculative_tokens=1)],
+            proposal_methods=[proposal(speculative_tokens=depth)],
             default_proposal_method="greedy",
             verifier=speculators.VerifierConfig.from_pretrained(target),
         ),
@@ -80,16 +81,18 @@ def mtp(lesson, folder):
     head = speculators.MTPDraftModel(config)
     head.load_verifier_weights()
     muffle_tokens(head.layers[0].token_layernorm, offset=1.0)
+    if depth > 1:
+        head.layers[0].self_attn.o_proj.weight.requires_grad_(False).zero_()
     (layer_id,) = head.target_layer_ids
 
     def forward(mask):
         return head(lesson.ids, lesson.states[layer_id], loss_mask=mask)
 
     overfit(head, lambda mask: forward(mask)[1])
-    drafts = forward(ANSWER)[0][0][0].argmax(-1).tolist()  # Row t holds token t + 1.
+    drafts = torch.cat(forward(ANSWER)[0]).argmax(-1).T.tolist()  # Row t holds token t + 1.
     head.save_pretrained(folder / "head")
     both = makers("speculators.cli.stitch").stitch(folder / "head", lesson.folder, folder / "both")
-    guesses = {anchor: [drafts[anchor - 1]] for anchor in ANCHORS}
+    guesses = {anchor: drafts[anchor - 1] for anchor in ANCHORS}
     return Trained(both, "mtp", lesson.ids[0].tolist(), guesses, accuracy=None)
 
 
