@@ -41,8 +41,9 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
     def each_layer(name: str) -> list[str]:
         return [f"model.layers.{layer}.{name}" for layer in range(layers)]
 
-    usual, begun = {}, 0 if dtype.is_floating_point else _CALIBRATING
-    if begun:
+    is_quantised = not dtype.is_floating_point
+    usual, begun = {}, _CALIBRATING if is_quantised else 0
+    if is_quantised:
         usual = usual_inputs(weights.skeleton, read, lambda done: on_progress(begun * done))
 
     def matrices(*stacked: list[str], dtype: torch.dtype = dtype) -> packing.Matrices:
@@ -66,7 +67,7 @@ def pack(weights: Weights, dtype: torch.dtype, on_progress: Callable[[float], No
     else:
         tied = config.tie_word_embeddings
     # The tables keep 8 bits, since their errors reach the logits at once.
-    of_tables = dtype if dtype.is_floating_point else torch.int8
+    of_tables = torch.int8 if is_quantised else dtype
     if tied and usual:
         usual["model.embed_tokens"] = usual["lm_head"]
     embedding = matrices(["model.embed_tokens"], dtype=of_tables)

@@ -12,6 +12,8 @@ from specdec.backends.cpu.kernels.isa import ISA
 from specdec.backends.cpu.kernels.matmul import linear
 
 QUANTISED = {torch.int8: 0.016, torch.int4: 0.1}  # Each has the usual relative error of a product.
+INT16_ERROR = 6e-5
+on_int16 = pytest.mark.skipif(not ISA.short_dot, reason="Only AVX2 holds bfloat16 as int16.")
 
 
 @numba.njit(nogil=True, _nrt=False)
@@ -53,10 +55,12 @@ def test_any_shape_equals_float64_and_a_row_keeps_its_bits(dtype, rows, outputs,
     y = multiply(matrices, x, threads)
     assert np.array_equal(multiply(matrices, x[-1:], threads=1), y[-1:])
 
-    if dtype in QUANTISED:  # The errors of the products add in squares.
-        tolerance = (
-            6 * QUANTISED[dtype] * torch.outer(x.norm(dim=1), weight.norm(dim=1)) / inputs**0.5
-        )
+    # The errors of the products add in squares.
+    spread = 6 * torch.outer(x.norm(dim=1), weight.norm(dim=1)) / inputs**0.5
+    if dtype in QUANTISED:
+        tolerance = QUANTISED[dtype] * spread
+    elif dtype == torch.bfloat16 and ISA.short_dot:
+        weight, tolerance = weight.to(dtype), INT16_ERROR * spread
     else:
         weight, tolerance = weight.to(dtype), 5e-5
         x = x.bfloat16() if dtype == torch.bfloat16 and ISA.bf16_dot else x
@@ -72,7 +76,9 @@ def test_a_table_is_read_back_with_the_same_bits_alone_or_not(dtype):
     matrices = packed(weight, dtype, usual=torch.rand(150) + 0.5 if dtype in QUANTISED else None)
     stored = packing.read_rows(matrices, np.arange(70), 150)
     expected, tolerance = (weight, 0.05) if dtype in QUANTISED else (weight.to(dtype).float(), 0)
-    np.testing.assert_allclose(stored, expected, rtol=0, atol=tolerance)
+    if dtype == torch.bfloat16 and ISA.short_dot:  # Only the smallest weights are rounded.
+        tolerance = 2**-12 * (expected.abs() < 2**-4).numpy()
+    assert (abs(stored - expected.numpy()) <= tolerance).all()
     assert np.array_equal(packing.read_rows(matrices, np.array([69]), 150), stored[-1:])
 
 
@@ -86,6 +92,37 @@ def test_no_sum_overflows_where_the_inputs_are_the_very_weights(dtype):
     lengths = np.sqrt(np.outer(exact.diagonal(), exact.diagonal()))
     errors = abs(multiply(packed(weight, dtype), weight) - exact) / lengths
     assert errors.max() < 2 * QUANTISED[dtype]
+
+
+@on_int16
+def test_no_int16_sum_overflows_at_any_size_where_the_inputs_are_the_very_weights():
+    torch.manual_seed(0)
+    shapes = torch.cat([torch.ones(64, 64).tril(), torch.randn(64, 64), torch.randn(64, 64).sign()])
+    for size in (1e-9, 1e9, *(1 + n / 32 for n in range(32))):  # One of them all but fills int32.
+        weight = (size * torch.cat([shapes, -shapes])).bfloat16().double()
+        exact, lengths = (weight @ weight.T).numpy(), weight.norm(dim=1).numpy()
+        errors = abs(multiply(packed(weight, torch.bfloat16), weight.float()) - exact)
+        assert (errors / np.outer(lengths, lengths)).max() < 4 * INT16_ERROR
+
+
+@on_int16
+@pytest.mark.parametrize("outliers", [1, 30, 3000])
+def test_int16_is_far_closer_than_bfloat16_inputs_would_be(outliers):
+    torch.manual_seed(0)
+    weight, x = torch.randn(256, 2048).bfloat16(), torch.randn(24, 2048)
+    weight[::3, 77] *= 20
+    x[:, ::500] *= outliers
+    exact = x.double() @ weight.double().T
+    of_torch = (x.bfloat16().double() @ weight.double().T - exact).norm() / exact.norm()
+    assert relative_error(packed(weight, torch.bfloat16), x, weight) < of_torch / 10
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
+def test_a_bfloat16_weight_that_is_not_finite_spoils_its_own_output_alone(value):
+    weight = torch.ones(3, 200)
+    weight[1, 130] = value
+    y = multiply(packed(weight, torch.bfloat16), torch.ones(1, 200))
+    assert np.isfinite(y[0, :3]).tolist() == [True, False, True]
 
 
 def test_4_bit_sums_are_exact_and_do_not_overflow():
@@ -123,7 +160,7 @@ def test_weights_may_be_packed_from_parts(dtype, sizes, monkeypatch):
     assert relative_error(parts, torch.randn(20, 1100), weight) < QUANTISED.get(dtype, 0.005)
 
 
-@pytest.mark.parametrize("dtype", QUANTISED, ids=str)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, *QUANTISED], ids=str)
 def test_integer_sums_neither_overflow_nor_divide_by_zero_nor_hide_a_nan(dtype):
     x = torch.ones(3, 8192) * torch.tensor([[3.0], [0.0], [1.0]])
     x[2, 5] = torch.nan

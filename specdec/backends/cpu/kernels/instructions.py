@@ -189,6 +189,13 @@ def byte_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
     return _in_turn(b, sums)
 
 
+def short_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
+    """Multiplies pairs of int16, which only the AVX2 path does."""
+    pairs = [b.bitcast(vector, _SHORTS) for vector in (weights, inputs)]
+    products = call(b, "llvm.x86.avx2.pmadd.wd", INTS, *pairs)
+    return _in_turn(b, b.add(b.bitcast(total, INTS), products))
+
+
 def join_sums(b: Any, sums: Any) -> Any:
     """Returns what `byte_dot` has summed, as int32."""
     if not SHORT_SUMS:

@@ -17,6 +17,7 @@ class InstructionSet(NamedTuple):
     bf16_dot: bool = False
     neon: bool = False  # If so, it has ARM's vectors and their int8 dot instruction, sdot.
     byte_dot: str | None = None  # This instruction multiplies bytes, for quantised weights.
+    short_dot: bool = False  # If so, it multiplies int16 faster than float32, with vpmaddwd.
 
 
 def choose(features: str) -> InstructionSet:
@@ -29,7 +30,7 @@ def choose(features: str) -> InstructionSet:
         return InstructionSet(name, 16, 12, bf16_dot=bf16, byte_dot=byte_dot)
     if {"+avx2", "+fma"} <= present:
         byte_dot = "vpdpbusd" if "+avxvnni" in present else "vpmaddubsw"
-        return InstructionSet("AVX2", 8, 6, byte_dot=byte_dot)
+        return InstructionSet("AVX2", 8, 6, byte_dot=byte_dot, short_dot=True)
     if "+dotprod" in present:
         # A sum waits for its last multiply-add, so a row of two vectors would leave pipes idle.
         bf16 = "+bf16" in present
@@ -56,4 +57,4 @@ COLUMNS = VECTORS * LANES  # outputs in a panel of weights
 STREAMS, RUN = 4, 2
 DEAL = STREAMS * RUN
 
-GROUP = 64  # This many successive inputs of a quantised matrix share a scale.
+GROUP = 64  # This many successive inputs of an integer format share a scale.

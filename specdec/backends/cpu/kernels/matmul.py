@@ -3,14 +3,13 @@
 import numpy as np
 
 from .elementwise import bf16_bits
-from .formats import RECORD_WORDS
 from .isa import COLUMNS, DEAL, GROUP, LANES, RUN
 from .jit import kernel
 from .packing import Matrices
 from .records import write_record
 from .team import Worker, take_task, task
 from .tiles import Walk, share, tile, tile_count
-from .vectors import Pointer, address, as_halves, deal_inputs, is_quantised, word_inputs
+from .vectors import Pointer, address, as_halves, deal_inputs, is_integer, record_words, word_inputs
 
 _PREFETCH_BYTES = 1536 if LANES == 16 else 768  # A wider tile gets through its weights sooner.
 _TASKS_A_THREAD = 4
@@ -31,7 +30,7 @@ def linear(
     while take_task(worker, tiles):
         first, height = share(rows, tiles, task(worker))
         out, balance = address(staged, first * padded), address(matrices.balance[layer], 0)
-        if is_quantised(panels):
+        if is_integer(panels):
             _round(panels, x[first : first + height], balance, out)
         else:
             _interleave(panels, x[first : first + height], padded, out)
@@ -79,7 +78,7 @@ def _round(w: np.ndarray, x: np.ndarray, balance: Pointer, out: Pointer) -> None
                     out[k] = source[k] if start + k < inputs else 0
                 source = out
             write_record(w, source, address(balance, start), out)
-            out = address(out, RECORD_WORDS)
+            out = address(out, record_words(w))
 
 
 @kernel
@@ -93,12 +92,12 @@ def _multiply_panel(
 ) -> None:
     rows, stride = y.shape
     tiles, step = tile_count(rows), RUN * panels.shape[4]
-    groups = max(1, scales.shape[1])
+    groups = padded // GROUP if is_integer(panels) else 1
     length = panels.shape[2] * step  # elements of one panel in one stream
     w, own = address(panels, panel * length), address(scales[panel], 0)
     # Several tiles read a panel from the cache. They share the fetching of the next one, so that
     # memory never idles.
-    near = _PREFETCH_BYTES // (2 if is_quantised(panels) else panels.itemsize)
+    near = _PREFETCH_BYTES // max(2, panels.itemsize)
     lead = length if tiles > 1 else near
     for index in range(tiles):
         first, height = share(rows, tiles, index)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from . import rounding, team
-from .formats import BF16_PAIRS, FLOAT32, INT4, INT8, WIDENED_BF16, format_of
+from . import integers, rounding, team
+from .formats import BFLOAT16, FLOAT32, INT4, INT8, INT16, Format, format_of
 from .instructions import CACHE_LINE
-from .isa import COLUMNS, DEAL, GROUP, ISA, RUN, STREAMS
+from .isa import COLUMNS, DEAL, GROUP, RUN, STREAMS
 from .jit import entry_point
 from .vectors import address, transpose
 
@@ -16,7 +16,7 @@ _BLOCK = 32 * DEAL  # This many inputs are transposed together, within the first
 _PACKED_AT_ONCE = 2**22  # Copies of this many weights take little memory.
 _FORMATS = {
     torch.float32: FLOAT32,
-    torch.bfloat16: BF16_PAIRS if ISA.bf16_dot else WIDENED_BF16,
+    torch.bfloat16: BFLOAT16,
     torch.int8: INT8,
     torch.int4: INT4,  # type: ignore[attr-defined]
 }
@@ -27,7 +27,7 @@ class Matrices(NamedTuple):
     """It holds one linear map of every layer: y = x @ weights.T + bias."""
 
     panels: np.ndarray  # [layers, STREAMS, panels, deals, RUN, a row]; see formats.py
-    scales: np.ndarray  # [layers, panels, groups, COLUMNS] of bf16; no groups unless quantised
+    scales: np.ndarray  # [layers, panels, groups, COLUMNS] of bf16; see `allocate`
     balance: np.ndarray  # [layers, inputs]: a quantised matrix first multiplies its inputs by these
     bias: np.ndarray  # [layers, outputs]
 
@@ -51,12 +51,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 def allocate(layers: int, outputs: int, inputs: int, dtype: torch.dtype) -> Matrices:
     """Returns room for weights of a dtype in _FORMATS, padded to whole panels, deals and groups."""
     form, panels = _FORMATS[dtype], panel_count(outputs)
-    groups = -(-inputs // GROUP) if form.quantised else 0
+    groups = -(-inputs // GROUP) if form.integer else 0
+    scales = groups if form.quantised else int(form.integer)  # for each output
     deals = -(-max(inputs, groups * GROUP) // form.deal_inputs)
     return Matrices(
         aligned_zeros((layers, STREAMS, panels, deals, RUN, form.row_elements), form.element),
-        aligned_zeros((layers, panels, groups, COLUMNS), np.uint16),
-        np.ones((layers, groups * GROUP), np.float32),
+        aligned_zeros((layers, panels, scales, COLUMNS), np.uint16),
+        np.ones((layers, groups * GROUP * form.quantised), np.float32),
         np.zeros((layers, panels * COLUMNS), np.float32),
     )
 
@@ -86,18 +87,25 @@ def _fill_panels(matrices: Matrices, layer: int, first: int, weight: torch.Tenso
     padding = (0, deals * form.deal_inputs - weight.shape[1], 0, -len(weight) % COLUMNS)
     if any(padding):
         weight = torch.nn.functional.pad(weight, padding)
-    if form.quantised:
-        balance = torch.from_numpy(matrices.balance[layer])
-        whole, scales = rounding.rounded(weight, balance, form.bits)
+    if form.integer:
+        weight, scales = _integers(form, weight, torch.from_numpy(matrices.balance[layer]))
         bits = scales.view(torch.uint16).numpy().reshape(count, COLUMNS, -1)
         matrices.scales[layer, first : first + count] = bits.swapaxes(1, 2)
-        weight = whole.view(torch.uint8).add_(form.offset).view(torch.int32)  # A word is a step.
-        if form is INT4:
-            weight = weight[:, ::2] | weight[:, 1::2] << 4
     else:
         weight = weight.float() if form is FLOAT32 else weight.bfloat16()
     rows = weight.contiguous().view(torch.uint8).numpy().view(panels.dtype)
     team.run(_deal, team.size(), rows.reshape(count, COLUMNS, deals * DEAL), panels, first)
+
+
+def _integers(
+    form: Format, weight: torch.Tensor, balance: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Returns each output's bytes in the order of its steps, and its scales."""
+    if form is INT16:
+        return integers.converted(weight)
+    whole, scales = rounding.rounded(weight, balance, form.bits)
+    words = whole.view(torch.uint8).add_(form.offset).view(torch.int32)  # A word is a step.
+    return words[:, ::2] | words[:, 1::2] << 4 if form is INT4 else words, scales
 
 
 def _as_columns(panels: np.ndarray) -> np.ndarray:
@@ -131,6 +139,8 @@ def read_rows(matrices: Matrices, outputs: np.ndarray, inputs: int) -> np.ndarra
         scales = _widened(matrices.scales[0, panel, :, column, None])
         groups = rounding.unmixed(whole.reshape(len(rows), -1, GROUP)) * scales
         rows = groups.reshape(len(rows), -1) * matrices.balance[0]
+    elif form is INT16:
+        rows = rows.view(np.int16) * _widened(matrices.scales[0, panel, :, column])
     else:
         rows = rows.view(np.float32) if form is FLOAT32 else _widened(rows.view(np.uint16))
     return rows[:, :inputs]

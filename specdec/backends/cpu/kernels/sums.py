@@ -11,8 +11,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 from . import instructions as ins
-from .formats import BF16_PAIRS, GROUP_WORDS, INT4, RECORD_WORDS, WIDENED_BF16, Format, format_of
-from .instructions import FLOATS, I32, I64, read, repeated, write
+from .formats import BF16_PAIRS, FLOAT32, INT4, INT8, INT16, WIDENED_BF16, Format, format_of
+from .instructions import FLOATS, I32, I64, INTS, read, repeated, write
 from .isa import LANES, VECTORS
 
 
@@ -27,6 +27,14 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _VECTOR = _Vector("Vector")
+_PRODUCTS = {
+    FLOAT32: ins.float_product,
+    WIDENED_BF16: ins.float_product,
+    BF16_PAIRS: ins.bf16_dot,
+    INT16: ins.short_dot,
+    INT8: ins.byte_dot,
+    INT4: ins.byte_dot,
+}
 
 
 @intrinsic(prefer_literal=True)
@@ -39,13 +47,12 @@ def zeros(_: Any, rows: Any) -> Any:
 @intrinsic
 def begin_group(_: Any, totals: Any, w: Any, x: Any) -> Any:
     """Returns the sums with which a group starts. x points to the group's records."""
+    form, rows = format_of(w), len(totals) // VECTORS
 
     def build(context: Any, b: Any, _signature: Any, args: Any) -> Any:
-        if not format_of(w).offset:
+        if not form.offset:
             return context.get_constant_null(totals)
-        starts = [
-            _of_record(b, args[2], row, GROUP_WORDS + 1) for row in range(len(totals) // VECTORS)
-        ]
+        starts = [_of_record(b, form, args[2], row, form.group_words + 1) for row in range(rows)]
         return cgutils.pack_array(b, [start for start in starts for _ in range(VECTORS)])
 
     return totals(totals, w, x), build
@@ -55,8 +62,7 @@ def begin_group(_: Any, totals: Any, w: Any, x: Any) -> Any:
 def multiply_add(_: Any, sums: Any, w: Any, x: Any, k: Any) -> Any:
     """Adds the products of the panel's row at `w`, which is its group's k-th, to the sums."""
     form, rows = format_of(w), len(sums) // VECTORS
-    floats = ins.bf16_dot if form is BF16_PAIRS else ins.float_product
-    product = ins.byte_dot if form.quantised else floats
+    product = _PRODUCTS[form]
 
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> Any:
         flat = cgutils.unpack_tuple(b, args[0])
@@ -78,13 +84,14 @@ def end_group(_: Any, totals: Any, sums: Any, w: Any, x: Any, scales: Any) -> An
 
     def build(_context: Any, b: Any, _signature: Any, args: Any) -> Any:
         flat, added = cgutils.unpack_tuple(b, args[0]), cgutils.unpack_tuple(b, args[1])
-        if not form.quantised:  # Its whole depth is one group.
+        if not form.integer:  # Its whole depth is one group.
             return args[1]
         columns = ins.widen_scales(b, args[4])
         for row in range(len(flat) // VECTORS):
-            unit = _of_record(b, args[3], row, GROUP_WORDS)
+            unit = _of_record(b, form, args[3], row, form.group_words)
             for index, scale in enumerate(columns, row * VECTORS):
-                scaled = b.fmul(b.sitofp(ins.join_sums(b, added[index]), FLOATS), scale)
+                whole = ins.join_sums(b, added[index]) if form.quantised else added[index]
+                scaled = b.fmul(b.sitofp(b.bitcast(whole, INTS), FLOATS), scale)
                 flat[index] = ins.float_product(b, scaled, unit, flat[index])
         return cgutils.pack_array(b, flat)
 
@@ -121,10 +128,10 @@ def _load(b: Any, form: Format, w: Any, step: int) -> list[Any]:
 def _inputs(b: Any, form: Format, x: Any, step: Any, rows: int) -> Iterator[Any]:
     """Yields each row's word for a step, repeated in a vector."""
     words = x if form.word_inputs == 1 else b.bitcast(x, I32.as_pointer())
-    if form.quantised:
-        return (_of_record(b, b.gep(words, [step]), row, 0) for row in range(rows))
+    if form.integer:
+        return (_of_record(b, form, b.gep(words, [step]), row, 0) for row in range(rows))
     return ins.spread(b, b.gep(words, [b.mul(step, I64(rows))]), rows, form is BF16_PAIRS)
 
 
-def _of_record(b: Any, x: Any, row: int, word: int) -> Any:
-    return repeated(b, b.load(b.gep(x, [I64(row * RECORD_WORDS + word)])))
+def _of_record(b: Any, form: Format, x: Any, row: int, word: int) -> Any:
+    return repeated(b, b.load(b.gep(x, [I64(row * form.record_words + word)])))

@@ -3,11 +3,18 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .formats import RECORD_WORDS
 from .isa import COLUMNS, DEAL, RUN, STREAMS, TILE_ROWS
 from .jit import kernel
 from .sums import begin_group, end_group, multiply_add, store, zeros
-from .vectors import Pointer, address, prefetch, prefetch_line, row_elements
+from .vectors import (
+    Pointer,
+    address,
+    is_quantised,
+    prefetch,
+    prefetch_line,
+    record_words,
+    row_elements,
+)
 
 _SCALES_AHEAD = 16 * COLUMNS
 
@@ -15,7 +22,7 @@ _SCALES_AHEAD = 16 * COLUMNS
 class Walk(NamedTuple):
     """It says where a panel's weights lie. Distances are counted in the panel's elements."""
 
-    groups: int  # Weights that are not quantised make a single group.
+    groups: int  # Weights that are not integers make a single group.
     deals: int  # deals in a group
     step: int  # from one deal to the next
     gap: int  # from one stream to the next
@@ -46,8 +53,10 @@ def _tiles_up_to(height: int) -> Callable[..., None]:
                         sums = multiply_add(sums, row, x, deal * DEAL + stream * RUN + i)
                 w, ahead = address(w, walk.step), address(ahead, walk.pace)
             totals = end_group(totals, sums, w, x, scales)
-            x, scales = address(x, height * RECORD_WORDS), address(scales, COLUMNS)
-            prefetch_line(address(scales, _SCALES_AHEAD))
+            x = address(x, height * record_words(w))
+            if is_quantised(w):
+                scales = address(scales, COLUMNS)
+                prefetch_line(address(scales, _SCALES_AHEAD))
         store(totals, w, y, stride)
 
     tile.__qualname__ = f"tile_{height}"  # Cached code is linked by name.

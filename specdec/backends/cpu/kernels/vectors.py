@@ -42,6 +42,8 @@ def _constant(value: Callable[[Format], int]) -> Any:
 word_inputs = _constant(lambda form: form.word_inputs)
 deal_inputs = _constant(lambda form: form.deal_inputs)
 is_quantised = _constant(lambda form: int(form.quantised))
+is_integer = _constant(lambda form: int(form.integer))
+record_words = _constant(lambda form: form.record_words)
 row_elements = _constant(lambda form: form.row_elements)
 
 
