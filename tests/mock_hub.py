@@ -16,7 +16,9 @@ _ROUTE = re.compile(
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        repo, kind, revision, name = _ROUTE.match(self.path).groups()
+        if not (route := _ROUTE.match(self.path)):
+            return self._send(404, b"{}")
+        repo, kind, revision, name = route.groups()
         commit, files = self._at(unquote(revision or "main"))
         is_weights = name == "model.safetensors"
         self.server.asked.append(self.path)
@@ -69,8 +71,12 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.released.wait()
 
     def handle(self):
-        with contextlib.suppress(ConnectionError):
+        try:
             super().handle()
+        except ConnectionError:
+            pass
+        except Exception as error:
+            self.server.faults.append((self.path, error))
 
     def log_message(self, *_):
         pass
@@ -88,7 +94,7 @@ def files_in(folder):
 def serving(folder):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.branches = files_in(folder), {}
-        server.commit, server.asked = "a" * 40, []
+        server.commit, server.asked, server.faults = "a" * 40, [], []
         server.stalled, server.released = threading.Event(), threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -97,3 +103,5 @@ def serving(folder):
         finally:
             server.released.set()
             server.shutdown()
+    # A client takes a fault here for a bad network, and retries in silence for many seconds.
+    assert not server.faults, server.faults

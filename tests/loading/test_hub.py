@@ -34,6 +34,8 @@ def mock(target, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(hub, "_silent_until", {})
+        # transformers keeps its first client, and with it the address of the Hub at that time.
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)
         yield server
 
 
