@@ -36,12 +36,12 @@ _silent_until: dict[str, float] = {}  # The keys are endpoints.
 
 def config_folder(repo: str, report: Report) -> Path:
     """Prefers the cached copy, since a newer revision's config would hide its weights."""
-    return _cached(repo) or download(repo, _CONFIGS, report)
+    return cached(repo) or download(repo, _CONFIGS, report)
 
 
 def small_files(repo: str, report: Report) -> Path:
     """Fetches all but the weights. The Hub is not asked about a model that is already whole."""
-    folder = _cached(repo)
+    folder = cached(repo)
     if folder and model_files.is_usable(folder):
         if (folder / model_files.ADAPTER_CONFIG).exists() or model_files.has_tokenizer(folder):
             return folder
@@ -51,7 +51,7 @@ def small_files(repo: str, report: Report) -> Path:
 
 
 def tokenizer_folder(repo: str, report: Report) -> Path:
-    folder = _cached(repo, ["tokenizer_config.json"])
+    folder = cached(repo, ["tokenizer_config.json"])
     return folder if folder and model_files.has_tokenizer(folder) else small_files(repo, report)
 
 
@@ -64,7 +64,7 @@ def download(repo: str, patterns: list[str], report: Report) -> Path:
         lack = f"{repo} has no config.json, so it is not a model."
         problem = model_files.why_foreign(repo, listing) or lack
     except transfer.Unlisted as error:
-        if (folder := _cached(repo)) and model_files.is_usable(folder):  # It has no tokenizer.
+        if (folder := cached(repo)) and model_files.is_usable(folder):  # It has no tokenizer.
             return folder
         problem = _why_unlisted(repo, error.__cause__)
     except Exception as error:  # The errors of the network, the disk and the Hub share no base.
@@ -91,14 +91,20 @@ def _fetch(repo: str, patterns: list[str], report: Report) -> transfer.Fetched:
         raise
 
 
-def _cached(repo: str, files: list[str] = _CONFIGS) -> Path | None:
+def cached(repo: str, files: list[str] = _CONFIGS) -> Path | None:
     """Returns the folder of the cached copy, if that has any of these files."""
     repo, revision = revisions.split(repo)
     with contextlib.suppress(HFValidationError):  # `download` explains this error.
         for file in files:
-            if isinstance(cached := try_to_load_from_cache(repo, file, revision=revision), str):
-                return Path(cached).parent
+            if isinstance(found := try_to_load_from_cache(repo, file, revision=revision), str):
+                return Path(found).parent
     return None
+
+
+def cached_copies(repo: str) -> list[Path]:
+    """Returns a folder for each commit in the cache, with the latest download first."""
+    root = Path(constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
+    return sorted(root.glob("*"), key=lambda folder: folder.stat().st_mtime, reverse=True)
 
 
 def _why_refused(repo: str, error: BaseException | None) -> str | None:
@@ -133,7 +139,7 @@ def _why_unlisted(repo: str, cause: BaseException | None) -> str:
         return refusal
     if isinstance(cause, ValueError):  # Something answered, but not as the Hub does.
         return _why_failed(repo, cause)
-    lack = f"{repo} is {'only partly' if _cached(repo) else 'not'} downloaded"
+    lack = f"{repo} is {'only partly' if cached(repo) else 'not'} downloaded"
     if constants.HF_HUB_OFFLINE:
         return f"{lack}, and HF_HUB_OFFLINE is set. Check its name, or unset that to download it."
     why = f"no answer in {constants.HF_HUB_ETAG_TIMEOUT} s" if cause is None else first_line(cause)

@@ -17,7 +17,7 @@ from ..backends.plan import BITSANDBYTES, Quantization
 from ..errors import SpecdecError, prefixed
 from ..events import Report
 from ..heads.recognise import is_head
-from . import adapters, hub, mapped, model_files
+from . import adapters, hub, mapped, model_files, origin
 from .checkpoint import Checkpoint
 from .naming import tidy
 
@@ -39,7 +39,8 @@ class Source:
             # A wrapper may have its own generation config, and some models have none.
             found = (getattr(each, "generation_config", None) for each in (given, module))
             self._generation_config = next(filter(None, found), None)
-            self._base = Checkpoint(module.name_or_path, report, hub.tokenizer_folder)
+            fetch = functools.partial(origin.tokenizer_folder, module)
+            self._base = Checkpoint(module.name_or_path, report, fetch)
             self.name: str = module.name_or_path or type(module).__name__
         elif isinstance(given, str | os.PathLike) and (name := tidy(str(given))):
             self.name = name

@@ -71,6 +71,33 @@ def test_the_draft_has_a_revision_of_its_own(hub, target):
     assert "Draft whole@refs%2Fpr%2F1: " in str(decoder)
 
 
+def test_a_loaded_model_gets_the_tokenizer_of_the_revision_whose_weights_it_holds(hub, tmp_path):
+    def publish(branch, commit, scale, hello):
+        """Every branch has the same config, as the steps of one training run have."""
+        model, folder = tiny(), tmp_path / branch
+        model.model.norm.weight.data *= scale
+        model.save_pretrained(folder)
+        if hello:
+            words = tokenizers.models.WordLevel({"Hi": 0, "Hello": hello}, "Hi")
+            backend = tokenizers.Tokenizer(words)
+            transformers.TokenizersBackend(tokenizer_object=backend).save_pretrained(folder)
+        hub.branches[branch] = commit * 40, files_in(folder)
+
+    def hello(revision, **options):
+        load = transformers.AutoModelForCausalLM.from_pretrained
+        decoder = Decoder.load(load(REPO, revision=revision, **options), **HOW)
+        return decoder._pair.tokenizer.encode("Hello")
+
+    publish("main", "a", 1, hello=1)
+    publish("later", "b", 2, hello=2)
+    publish("last", "d", 3, hello=3)
+    publish("bare", "e", 4, hello=None)
+    publish("retitled", "f", 1, hello=5)
+    assert [hello(name) for name in ("later", "main", "last", "later")] == [[2], [1], [3], [2]]
+    assert hello("later", dtype="bfloat16") == [2]
+    assert hello("bare") == hello("retitled") == [1]
+
+
 def test_the_page_of_a_revision_names_it(hub, other):
     page = f"https://huggingface.co/{REPO}/tree/refs%2Fpr%2F1"
     assert written(Decoder.load(page, **HOW)) == plain(other, PROMPT, 4)
@@ -99,6 +126,8 @@ def test_peers_timings_and_advice_keep_to_the_revision(hub):
     settings = Settings(max_new_tokens=1)
     questions = answers.pose(loaded, [Task("a", "Hi")], settings)
     setup, rating = serving.Setup(pair, settings, loaded, questions), Rating(f"{REPO}@same")
+    # The script would otherwise wait for a Hub that an earlier test has closed.
+    assert transformers.utils.hub.hf_api().model_info(REPO).sha == hub.commit
     exec(serving.for_transformers(setup, rating, 2), names := {})
     assert [names[name].config.num_hidden_layers for name in ("model", "draft")] == [1, 1]
     command = serving.for_vllm(setup, rating, 2)
