@@ -11,6 +11,7 @@ import pytest
 import transformers
 
 from specdec.tools.bench.llama_cpp.options import LlamaOptions
+from tests.llama_servers import program, write_gguf
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
 
@@ -153,6 +154,18 @@ def test_the_server_ends_when_the_benchmark_is_killed(files, request):
     assert psutil.wait_procs([server], timeout=60)[1] == []
 
 
+def test_a_real_server_is_timed_on_a_tiny_model(run, models, prompts, tmp_path, quick, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "nonsense://")  # A client that read this could not start.
+    gguf = write_gguf(tmp_path / "tiny-F32.gguf")
+    theirs = "--llama-server", program(), "--gguf", gguf, "--draft-gguf", gguf, "--llama-plain", ""
+    theirs += "--llama-drafted=--spec-type draft-simple --spec-draft-p-min 0", "--llama-ngram=none"
+    flags = "--prompts", prompts, "--per-task", 1, "--max-new-tokens", 12, "--gamma", 2, "--json"
+    status, out, _ = run("bench", *models, *flags, "--peers", "llama.cpp", *theirs)
+    plain, drafted = list(json.loads(out)["prompts"][0]["methods"].values())[2:]
+    assert (status, len(plain["token_ids"]), drafted["token_ids"]) == (0, 12, plain["token_ids"])
+    assert plain["drafted"] == 0 < drafted["accepted"]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(
     not {"SPECDEC_TEST_LLAMA_SERVER", "SPECDEC_TEST_GGUF"} <= os.environ.keys(),
@@ -160,9 +173,9 @@ def test_the_server_ends_when_the_benchmark_is_killed(files, request):
 )
 def test_a_real_server_writes_our_text_in_each_way(run, tmp_path, quick):
     (tmp_path / "p.txt").write_text("Repeat this three times: the cat sat on the mat.")
-    program, gguf = os.environ["SPECDEC_TEST_LLAMA_SERVER"], os.environ["SPECDEC_TEST_GGUF"]
+    server, gguf = os.environ["SPECDEC_TEST_LLAMA_SERVER"], os.environ["SPECDEC_TEST_GGUF"]
     ours = "--target", "HuggingFaceTB/SmolLM2-135M-Instruct", "--method", "lookup", "--gamma", 2
-    theirs = "--peers", "llama.cpp", "--llama-server", program, "--gguf", gguf, "--draft-gguf", gguf
+    theirs = "--peers", "llama.cpp", "--llama-server", server, "--gguf", gguf, "--draft-gguf", gguf
     flags = "--prompts", tmp_path / "p.txt", "--max-new-tokens", 12, "--device", "cpu", "--json"
     status, out, _ = run("bench", *ours, *theirs, *flags)
     result = json.loads(out)

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from collections import Counter
 from types import SimpleNamespace
 
@@ -84,7 +85,8 @@ def test_servers_take_turns_and_no_prompt_can_come_from_a_cache(run, prompts, tm
     assert ("For one reader, " in out, "In total throughput, " in out, "18/18" in out) == (
         True,
     ) * 3
-    assert "In total throughput, " in (tmp_path / "load.html").read_text(encoding="utf-8")
+    page = (tmp_path / "load.html").read_text(encoding="utf-8")
+    assert re.search(r"(?s)^<!doctype.*</h1><p>[^<]*big.*<h3>In total throughput, ", page)
     ours, theirs = ([body["messages"][0]["content"] for body in mock.bodies] for mock in mocks)
     assert (len(set(ours)), len(set(theirs))) == (len(ours), len(theirs))
     assert len(set(ours) & set(theirs)) >= 6 + 18

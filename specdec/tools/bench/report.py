@@ -27,22 +27,27 @@ def check(path: Path, *inputs: Path | None) -> None:
 def write(result: Data, path: Path) -> None:
     facts = {**result["machine"], **result["settings"]}
     parts = {
-        "models": each("p", result["models"]),
         "notes": each("li", tables.notes(result)),
         "overall": html_tables(tables.overall(result)),
         "tasks": html_tables(tables.by_task(result)),
         "trials": html_tables(tables.trials(result)),
         "facts": each("li", (f"{name}: {value}" for name, value in facts.items())),
     }
-    write_page(path, "report", result, parts)
+    write_page(path, "report", result, result["models"], parts)
 
 
-def write_page(path: Path, name: str, result: Data, parts: dict[str, str]) -> None:
-    """Fills the template of this name with these parts, and with the script of the same name."""
+def write_page(
+    path: Path, name: str, result: Data, subject: Iterable[str], parts: dict[str, str]
+) -> None:
+    """Fills the sections of this name with these parts, and adds the script of the same name.
+
+    `subject` has the lines that say what was timed.
+    """
     from plotly.offline import get_plotlyjs
 
-    page = Template(_static(f"{name}.html")).substitute(
-        parts,
+    page = Template(_static("page.html")).substitute(
+        subject=each("p", subject),
+        sections=Template(_static(f"{name}.html")).substitute(parts),
         style=_static("report.css"),
         script=_static(f"{name}.js"),
         plotly=get_plotlyjs(),

@@ -1,7 +1,6 @@
 """Starts `llama-server` on loopback, talks to it, and ends it."""
 
 import contextlib
-import json
 import os
 import re
 import socket
@@ -10,9 +9,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import IO, Any
+
+import httpx
 
 from ....errors import SpecdecError, quoted
 
@@ -49,21 +49,22 @@ class Server:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
             self._require_alive(0.05)
-            with contextlib.suppress(OSError, HTTPException):
-                if self._exchange("/health", None, 5)[0] == 200:
+            with contextlib.suppress(httpx.HTTPError):
+                if self._exchange("/health", None, 5).is_success:
                     return
         raise SpecdecError(f"llama-server was not ready after {_START_SECONDS} s.")
 
     def ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
         try:
-            status, reply = self._exchange(path, body, _ANSWER_SECONDS)
-        except (OSError, HTTPException) as error:
+            reply = self._exchange(path, body, _ANSWER_SECONDS)
+        except httpx.HTTPError as error:
             self._require_alive(5)
             raise SpecdecError(f"llama-server did not answer. {quoted(error)}") from None
-        if status != 200:
-            raise SpecdecError(f"llama-server refused {path} with status {status}: {reply[:300]}")
+        if (status := reply.status_code) != 200:
+            words = reply.text[:300]
+            raise SpecdecError(f"llama-server refused {path} with status {status}: {words}")
         try:
-            return json.loads(reply)
+            return reply.json()
         except ValueError:
             raise SpecdecError(f"llama-server's reply to {path} is not JSON.") from None
 
@@ -79,13 +80,7 @@ class Server:
             status = self._keeper.wait(seconds)
             raise SpecdecError(f"llama-server ended with status {status}. {self.complaint()}")
 
-    def _exchange(self, path: str, body: Any, seconds: float) -> tuple[int, str]:
-        """http.client is used because it never goes through a proxy."""
-        with contextlib.closing(HTTPConnection(_HOST, self._port, timeout=seconds)) as connection:
-            if body is None:
-                connection.request("GET", path)
-            else:
-                headers = {"Content-Type": "application/json"}
-                connection.request("POST", path, json.dumps(body), headers)
-            reply = connection.getresponse()
-            return reply.status, reply.read().decode(errors="replace")
+    def _exchange(self, path: str, body: Any, seconds: float) -> httpx.Response:
+        """It goes through no proxy, and reads no certificates, which plain HTTP has no use for."""
+        method, url = "GET" if body is None else "POST", f"http://{_HOST}:{self._port}{path}"
+        return httpx.request(method, url, json=body, timeout=seconds, trust_env=False, verify=False)

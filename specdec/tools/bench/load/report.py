@@ -9,10 +9,9 @@ from . import tables
 
 def write(result: Data, path: Path) -> None:
     parts = {
-        "servers": each("p", tables.servers(result)),
         "verdicts": each("h3", tables.verdicts(result)),
         "tables": html_tables(tables.tables(result)),
         "notes": each("li", tables.notes(result)),
         "facts": each("li", (f"{name}: {value}" for name, value in result["settings"].items())),
     }
-    write_page(path, "load", result, parts)
+    write_page(path, "load", result, tables.servers(result), parts)
