@@ -155,6 +155,8 @@ def test_on_a_phone_a_swipe_scrolls_and_run_brings_the_race_into_view(open_page)
     choose(page, "pair", "Your own models")
     page.click("#more > button")
     expect(page.locator("#runner")).to_be_visible()
+    expect(page.locator("#min_p-hint")).to_contain_text("share of the likeliest")
+    expect(page.locator("#more .block:has([type=range]):not(:has(.hint))")).to_have_count(0)
     assert page.evaluate(FAULTS) == []
 
     page.set_viewport_size({"width": 390, "height": 720})

@@ -15,6 +15,8 @@ const FIXED = {
   temperature: "Randomness. At 0 the likeliest token wins.",
   top_k: "Pick among the k likeliest. 0 means all.",
   top_p: "Pick among the likeliest, up to this share.",
+  min_p: "Skip tokens below this share of the likeliest.",
+  repetition_penalty: "Above 1, tokens already used get rarer.",
   max_new_tokens: "The most tokens (pieces of words) to write.",
 };
 
@@ -29,6 +31,8 @@ export class Hints {
     // Gradio clamps a number in silence on `blur`, so this listens ahead of it.
     controls.addEventListener("blur", ({ target }) => target.type === "number" && this.#check(target), true);
     controls.addEventListener("input", ({ target }) => this.#warn(target.closest(".block").id, null));
+    // Gradio draws what is under More settings only when that is opened.
+    new MutationObserver(() => this.#writeAll()).observe(document.getElementById("more"), { childList: true, subtree: true });
   }
 
   /** `values` are the controls' values by name. */
@@ -46,7 +50,7 @@ export class Hints {
       rival_gamma: gamma(values.rival, values.rival_auto),
     };
     document.getElementById("controls").dataset.rival = values.rival;
-    for (const id of Object.keys({ ...this.#usual, ...this.#warnings })) this.#write(id);
+    this.#writeAll();
   }
 
   /** Says whether gamma auto stands for a fixed number. It mirrors `Method.resolve`. */
@@ -76,9 +80,13 @@ export class Hints {
     this.#write(id);
   }
 
+  #writeAll() {
+    for (const id of Object.keys({ ...this.#usual, ...this.#warnings })) this.#write(id);
+  }
+
   #write(id) {
     const block = document.getElementById(id);
-    if (!block) return; // Gradio draws what is under More settings only when that is opened.
+    if (!block) return;
     const hint = block.querySelector(".hint") ?? block.appendChild(make("p", "hint"));
     hint.id = `${id}-hint`;
     hint.role = this.#warnings[id] ? "alert" : null;
