@@ -75,6 +75,7 @@ def llama_server(log, *flags):
         port = free.getsockname()[1]
     command = [program(), "--host", "127.0.0.1", "--port", port, "--api-key", KEY, *flags]
     command += ["--threads", 1, "--parallel", SLOTS, "--ctx-size", SLOTS * CONTEXT]
+    command += ["--context-shift"]  # An answer can then go on until its reader leaves.
     url, direct = f"http://127.0.0.1:{port}", urllib.request.ProxyHandler({})
     with log.open("w") as output:
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output)

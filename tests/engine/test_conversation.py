@@ -112,7 +112,7 @@ def test_an_answer_that_comes_back_changed_is_read_again_alone(tokenizer, runner
 def test_a_draft_with_another_tokenizer_drafts_as_if_it_had_read_it_all(strangers, monkeypatch):
     target = tiny(max_position_embeddings=2048)
     pair = decoder(target, strangers[1][1], tokenizer=letters())
-    settings = CHAIN | {"temperature": 1, "verifier": "rejection", "inspect": True}
+    settings = CHAIN | {"temperature": 1, "verifier": "rejection", "inspect": True, "seed": 1}
     chat, reads = pair.conversation(STORY * 2, **settings), count_reads(monkeypatch, pair._pair)
     chat.send("Hello")
     first = reads["draft"]
@@ -120,7 +120,7 @@ def test_a_draft_with_another_tokenizer_drafts_as_if_it_had_read_it_all(stranger
         reads.clear()
         result = chat.send(question)
         assert 0 < reads["draft"] < len(question) + first / 2
-        whole = pair.generate(chat.messages[:-1], seed=result.seed, **settings)
+        whole = pair.generate(chat.messages[:-1], **settings)
         assert result.stats.drafted
         assert [s.decisions for s in result.steps] == [s.decisions for s in whole.steps]
 

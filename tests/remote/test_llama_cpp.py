@@ -14,6 +14,7 @@ from specdec.remote.race import race
 from specdec.settings import Settings
 from tests.llama_servers import CONTEXT, KEY, llama_pair
 from tests.mock_servers import chunks_of, raced
+from tests.ui.serving import wait_until
 
 PROMPT = "why is the sky blue"
 
@@ -104,14 +105,16 @@ def test_a_wrong_key_and_a_long_prompt_are_refused(urls, monkeypatch):
 
 
 def test_closing_a_race_frees_the_servers_slot(urls):
-    events = race(ServerPair.parse(urls), PROMPT, Settings(max_new_tokens=2000), {}, quiet)
+    endless = Settings(max_new_tokens=10**9)
+    events = race(ServerPair.parse(urls), PROMPT, endless, {}, quiet)
     assert [next(events)["type"] for _ in "12"] == ["start", "step"]
+
+    def is_busy():
+        return any(slot["is_processing"] for slot in asked(urls[0], "/slots"))
+
+    assert is_busy()
     events.close()
-    while any(slot["is_processing"] for slot in asked(urls[0], "/slots")):
-        pass
-    last = max(asked(urls[0], "/slots"), key=lambda slot: slot.get("id_task", -1))
-    assert last["params"]["n_predict"] == 2000
-    assert last["next_token"][0]["n_decoded"] < 2000
+    wait_until(lambda: not is_busy())
 
 
 def test_the_benchmark_runs_every_load_without_torch(urls, tmp_path):

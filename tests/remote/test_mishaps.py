@@ -4,6 +4,8 @@ import base64
 import itertools
 import json
 import socket
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -72,7 +74,13 @@ def test_a_bad_reply_is_named(mishap):
 @pytest.mark.parametrize(
     "reply", [[None], itertools.repeat(b": ping\n\n"), itertools.repeat(delta(""))]
 )
-def test_a_server_that_sends_no_token_times_out(reply):
+def test_a_server_that_sends_no_token_times_out(reply, monkeypatch):
+    def clock():
+        """It starts once the server has the request, which on a busy machine may take long."""
+        return time.monotonic() - ours.spells[0][0] if ours.spells else 0
+
+    for module in ("answer", "client"):
+        monkeypatch.setattr(f"specdec.remote.{module}.time", SimpleNamespace(perf_counter=clock))
     with mock_pair(lambda _: reply, pause=0.01) as (ours, theirs):
         pair = ServerPair.parse((ours.url, theirs.url), patience=0.5)
         with pytest.raises(SpecdecError, match=r"speculative server sent no token for 0\.5 s"):

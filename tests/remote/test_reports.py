@@ -2,6 +2,7 @@
 
 import json
 import threading
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,10 @@ from hypothesis import strategies as st
 
 from specdec.remote.answer import unthought
 from specdec.remote.chunks import Chunk, Round
+from specdec.remote.pair import ServerPair
+from specdec.remote.race import race
 from specdec.remote.writers import RunningCounts, explain_afterwards
+from specdec.settings import Settings
 from tests.mock_servers import (
     KEPT,
     PASSES,
@@ -22,6 +26,7 @@ from tests.mock_servers import (
     raced,
     sglang,
     stream,
+    vllm,
 )
 
 # A pass is a round, or None if it had no draft.
@@ -69,14 +74,25 @@ def test_a_list_of_rounds_never_names_the_wrong_writer(passes, merged, cut):
 
 
 def later_speed(chunks):
-    """On a busy machine, the first arrival may hold several chunks."""
-    first, *_, last = {chunk["clock"]: chunk for chunk in chunks}.values()
+    first, *_, last = chunks
     return (last["tokens"] - first["tokens"]) / (last["clock"] - first["clock"])
 
 
 def test_vllm_gives_rounds_but_not_where_their_last_token_begins():
-    with mock_pair(pause=0.05) as (ours, theirs):
-        events = raced(ours.url, theirs.url)
+    arrived, events = threading.Semaphore(0), []
+
+    def one_by_one(reply, body):
+        """A busy reader would otherwise get several chunks at one time, or even all."""
+        for message in reply(body):
+            yield message
+            if message != "[DONE]" and any(each["delta"]["content"] for each in message["choices"]):
+                assert arrived.acquire(timeout=60)
+
+    with Mock(partial(one_by_one, vllm)) as ours, Mock(partial(one_by_one, plain)) as theirs:
+        for event in race(ServerPair.parse((ours.url, theirs.url)), "Why?", Settings(), {}):
+            events.append(event)
+            if event["type"] == "step":
+                arrived.release()
     chunks, outcome = chunks_of(events), events[-1]["outcome"]
     assert [chunk["text"] for chunk in chunks] == list(map("".join, PASSES))
     assert [chunk["writer"] for chunk in chunks] == ["target", "round"] * 2 + ["target"]

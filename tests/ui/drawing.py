@@ -28,6 +28,11 @@ _SHOW = """async (events) => {
   events.forEach((event) => stage.add(event));
   stage.drawLive();
 }"""
+_STILL = """() => {
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync("* { animation: none !important; transition: none !important; }");
+  document.adoptedStyleSheets.push(sheet);
+}"""
 _TOKENS = """(tokens) => tokens.map((token) => (
   { ...token.dataset, text: token.textContent, above: Boolean(token.closest(".fork")) }
 ))"""
@@ -98,11 +103,9 @@ def check_plot(page, steps):
 
 def serious(page):
     """What axe-core holds against the stage as it is now, contrast included."""
-    # A draft that is still fading in has less contrast than it will keep.
-    page.evaluate(
-        "document.getAnimations().filter(a => a.animationName == 'appear').forEach(a => a.finish())"
-    )
+    page.evaluate(_STILL)  # Whatever is still fading in has less contrast than it will keep.
     found = Axe().run(page, context=".stage").response["violations"]
+    page.evaluate("void document.adoptedStyleSheets.pop()")
     return [
         (rule["id"], [node["html"][:120] for node in rule["nodes"][:3]])
         for rule in found

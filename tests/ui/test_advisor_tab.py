@@ -107,4 +107,5 @@ def test_the_tab_warns_at_once_and_applies_a_prompt_that_was_measured(
     page.click("[data-do=apply]")
     expect(page.locator("#advisor .applied")).to_contain_text("a typical prompt")
     assert given == ["def f():\n\n    pass", "Two\nlines", "From\na file"]
-    assert page.input_value("#prompt textarea") in given
+    applied = "given => given.includes(document.querySelector('#prompt textarea').value)"
+    page.wait_for_function(applied, arg=given)  # Gradio sets its controls a moment later.
