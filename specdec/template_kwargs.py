@@ -1,7 +1,9 @@
 """Checks `chat_template_kwargs`, the values that a chat template gets beside the messages."""
 
+import difflib
 import inspect
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +13,8 @@ from .files.strict_json import parse_json
 THINKING = "enable_thinking"
 _USUAL = {THINKING: False}  # Qwen3 would spend a whole race thinking aloud.
 LISTS = "tools", "documents"
+_NO_THINKING = "Thinking changes nothing here: no chat template with that switch is in use."
+_ALIKE = 0.8  # A template has many words, so only one that is very like a key is suggested.
 _SPELT = {"true": True, "false": False}  # A YAML file's values are text.
 # `apply_chat_template` takes these names for itself, so they would never reach the template.
 RESERVED = frozenset(
@@ -55,9 +59,19 @@ def for_template(values: Mapping[str, Any]) -> dict[str, Any]:
     return _USUAL | dict(values)
 
 
-def unusual(values: Mapping[str, Any]) -> list[str]:
-    """Returns the names whose values a template would not have got anyway."""
-    return [key for key, value in values.items() if value != _USUAL.get(key)]
+def notes_on_unread(values: Mapping[str, Any], template: str) -> list[str]:
+    """Names each key that the template never mentions, unless its value is the usual one."""
+    words = set(re.findall(r"\w+", template))
+    unusual = (key for key, value in values.items() if value != _USUAL.get(key))
+    return [_note(key, words) for key in unusual if key not in words]
+
+
+def _note(key: str, words: set[str]) -> str:
+    if key == THINKING:
+        return _NO_THINKING
+    near = difflib.get_close_matches(key, words - RESERVED, 1, _ALIKE)
+    hint = f" Did you mean {near[0]}?" if near else ""
+    return f"No chat template in use reads {key:.60}.{hint}"
 
 
 def _parsed(text: str) -> Any:

@@ -1,9 +1,11 @@
 """`chat_template_kwargs` gives the ids that transformers' own `apply_chat_template` gives."""
 
 import inspect
+import io
 import json
 import math
 import shutil
+import sys
 
 import pytest
 import transformers
@@ -22,6 +24,8 @@ TEMPLATE = (
 )
 TOOL = {"type": "function", "function": {"name": "weather"}}
 MESSAGES = [{"role": "user", "content": "Hi"}]
+MISSPELT = {"enable_thinkng": True}
+TOLD = "No chat template in use reads enable_thinkng. Did you mean enable_thinking?"
 SHORT = {"max_new_tokens": 5, "gamma": 2}
 
 
@@ -72,12 +76,12 @@ def test_the_values_reach_the_template_from_every_call(thinker, ids_with, kwargs
     for result in results:
         assert result.token_ids == expected.token_ids
         assert result.steps[0].decisions[0].options[0].p == first_p
-    other = thinker.generate(ids_with(enable_thinking=not kwargs), **settings)
+    other = thinker.generate(ids_with(enable_thinking=not kwargs), **SHORT, inspect=True)
     assert other.steps[0].decisions[0].options[0].p != first_p
 
 
 def test_the_flag_is_recorded_in_a_form_that_version_1_holds(folder, thinker, tmp_path, capsys):
-    kwargs = {"enable_thinking": True, "tools": [TOOL], "misspelt": 1}
+    kwargs = {"enable_thinking": True, "tools": [TOOL]}
     flags = f"--target={folder}", "--runner=reference", "--max-new-tokens=5", "--gamma=2", "--json"
     own = "--chat-template-kwargs", json.dumps(kwargs), "--min-p=0.25", f"--record={tmp_path / 'r'}"
     with pytest.raises(SystemExit, match="0"):
@@ -88,14 +92,51 @@ def test_the_flag_is_recorded_in_a_form_that_version_1_holds(folder, thinker, tm
     settings = Settings.parse(race.settings)
     assert (settings.chat_template_kwargs, settings.min_p) == (kwargs, 0.25)
     assert isinstance(race.settings["chat_template_kwargs"], str)
-    assert race.notes == ["No chat template in use reads misspelt."]
 
 
+def test_every_call_tells_of_a_misspelt_key(thinker):
+    settings = SHORT | {"chat_template_kwargs": MISSPELT | {"colour": "red"}}
+    notes = TOLD, "No chat template in use reads colour."
+    for call in (
+        lambda: thinker.generate("Hi", **settings),
+        lambda: thinker.generate_batch(["Hi", "Hello"], **settings),
+        lambda: thinker.race("Hi", **settings),
+        lambda: thinker.conversation(**settings).send("Hi"),
+    ):
+        with pytest.warns(UserWarning, match="No chat template") as warned:
+            call()
+        assert tuple(str(warning.message) for warning in warned) == notes
+    first, *later = thinker.stream("Hi", **settings)
+    assert (first.notes, any(step.notes for step in later)) == (notes, False)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "generate Hi --gamma 2",
+        "generate --prompts FILE --gamma 2",
+        "chat --gamma 2",
+        "bench --prompts FILE --gamma 2 --peers none",
+        "advise --prompts FILE --draft lookup",
+    ],
+)
+def test_every_command_tells_of_a_misspelt_key_once(folder, command, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("specdec.backends.machine.bandwidth", lambda device: 1e10)  # It is slow.
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Hi"), "utf-8"))
+    (file := tmp_path / "prompts.txt").write_text("Hi\nHello\n")
+    flags = f"--target={folder}", "--device=cpu", "--runner=reference", "--max-new-tokens=3"
+    words = [str(file) if word == "FILE" else word for word in command.split()]
+    with pytest.raises(SystemExit, match="0"):
+        main([*words, *flags, "--chat-template-kwargs", json.dumps(MISSPELT)])
+    assert " ".join("".join(capsys.readouterr()).split()).count(TOLD) == 1
+
+
+@pytest.mark.filterwarnings("ignore:Thinking changes nothing")
 @pytest.mark.parametrize(("chat", "thinks"), [(True, True), (False, True), (False, False)])
 def test_a_race_says_when_thinking_changes_nothing(thinker, tmp_path, chat, thinks):
     race = thinker.race("Hi", chat=chat, chat_template_kwargs={"enable_thinking": thinks}, **SHORT)
     race.save(tmp_path / "race")
-    notes = " ".join(Recording.read(tmp_path / "race").race.notes)
+    notes = " ".join(Recording.read(tmp_path / "race").lanes.speculative[0].notes)
     assert ("Thinking changes nothing" in notes) == (thinks and not chat)
 
 

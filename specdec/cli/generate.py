@@ -87,11 +87,15 @@ def _many(flags: Flags, prompts: Path, size: int, as_json: bool) -> None:
         pair = flags.pair().load(report)
         terminal.tell(*pair.describe())
         batch = Batch(pair, (task.prompt for task in tasks), flags.settings, size)
+        # A note on the settings would otherwise be repeated for every prompt.
+        told = dict.fromkeys(note for request in batch.requests for note in request.notes)
+        terminal.tell(*told)
         try:
             for index, result in batch.results(report):
                 name, prompt = tasks[index]
                 row = {"index": index, "task": name, "prompt": prompt, **_fields(result)}
-                terminal.tell(*(f"Prompt {index + 1}: {note}" for note in notes_of([result])))
+                notes = (note for note in notes_of([result]) if note not in told)
+                terminal.tell(*(f"Prompt {index + 1}: {note}" for note in notes))
                 if as_json:
                     rows.append(row)
                 else:

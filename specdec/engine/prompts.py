@@ -2,13 +2,12 @@
 
 import math
 import numbers
-import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..errors import SpecdecError, first_line
-from ..template_kwargs import for_template, unusual
+from ..template_kwargs import for_template, notes_on_unread
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 Message = dict[str, Any]
@@ -21,8 +20,16 @@ _TEXT_PARTS = ("text", "input_text", "output_text")
 
 def opens_turn(prompt: Prompt, tokenizer: Any, chat: bool) -> bool:
     """Whether the answer is a new message, and not the rest of the prompt's own text."""
-    messages = _messages(require_content(prompt), tokenizer, chat)
+    messages = messages_of(prompt, tokenizer, chat)
     return bool(messages) and not _is_unfinished(messages)
+
+
+def messages_of(prompt: Prompt, tokenizer: Any, chat: bool) -> list[Message]:
+    """Returns the messages that go through the chat template, if any do."""
+    plain = require_content(prompt)
+    if not isinstance(plain, str):
+        return [] if isinstance(plain[0], int) else plain
+    return [{"role": "user", "content": plain}] if chat and tokenizer.chat_template else []
 
 
 def encode(
@@ -44,12 +51,11 @@ def encode(
 def unread(
     prompt: Prompt, tokenizer: Any, chat: bool, template_kwargs: Mapping[str, Any]
 ) -> list[str]:
-    """Returns the keys that were asked for, but that no template of this prompt mentions."""
-    keys = unusual(template_kwargs)
-    if not keys or not _messages(require_content(prompt), tokenizer, chat):
-        return keys
-    words = set(re.findall(r"\w+", tokenizer.get_chat_template(tools=template_kwargs.get("tools"))))
-    return [key for key in keys if key not in words]
+    """Returns a note on each key that was asked for, but that no template of this prompt reads."""
+    template = ""
+    if template_kwargs and messages_of(prompt, tokenizer, chat):
+        template = tokenizer.get_chat_template(tools=template_kwargs.get("tools"))
+    return notes_on_unread(template_kwargs, template)
 
 
 def require_known(ids: Iterable[int], vocab_size: int, holder: str) -> None:
@@ -116,13 +122,6 @@ def _text_of(part: Any) -> str:
     return text
 
 
-def _messages(plain: Any, tokenizer: Any, chat: bool) -> list[Message]:
-    """Returns the messages that go through the chat template, if any do."""
-    if not isinstance(plain, str):
-        return [] if isinstance(plain[0], int) else plain
-    return [{"role": "user", "content": plain}] if chat and tokenizer.chat_template else []
-
-
 def _is_unfinished(messages: list[Message]) -> bool:
     return messages[-1]["role"] == "assistant" and not messages[-1].get("tool_calls")
 
@@ -132,7 +131,7 @@ def _tokenize(
 ) -> list[int]:
     if tokenizer is None:
         raise SpecdecError("This model has no tokenizer. Give token ids, or load it with one.")
-    messages = _messages(plain, tokenizer, chat)
+    messages = messages_of(plain, tokenizer, chat)
     text = _apply_template(messages, tokenizer, template_kwargs) if messages else plain
     if len(text) > MAX_CHARACTERS:
         raise SpecdecError(f"The prompt has more than {MAX_CHARACTERS:,} characters. Shorten it.")

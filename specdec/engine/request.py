@@ -19,14 +19,14 @@ class Request:
     def __init__(self, pair: LoadedPair, prompt: Prompt, settings: Settings) -> None:
         self.pair = pair
         self.settings = settings
-        self.typed = prompt if isinstance(prompt, str) else None  # A recording shows this text.
+        self.given = require_content(prompt)  # It is a string, messages or ids.
         sizes = pair.target.vocab_size, pair.target.context
         kwargs = settings.chat_template_kwargs
         self.prompt = encode(prompt, pair.tokenizer, settings.chat, *sizes, kwargs)
-        self.unread = unread(prompt, pair.tokenizer, settings.chat, kwargs)
+        self.notes = unread(prompt, pair.tokenizer, settings.chat, kwargs)
         self.limit = min(settings.max_new_tokens, pair.target.context - len(self.prompt))
         if self.limit < 1:
-            raise SpecdecError(_too_long(prompt, len(self.prompt), pair.target.context))
+            raise SpecdecError(_too_long(self.given, len(self.prompt), pair.target.context))
         check_ends(pair, settings)
         self.tokens = len(self.prompt) + self.limit
         self.eos, self.stops = ends(pair, settings)
@@ -54,14 +54,16 @@ class Request:
         if self.limit < self.settings.max_new_tokens:
             note = f"The text ends here: the target reads only {self.pair.target.context:,} tokens."
         text = TextStream(self.backend_tokenizer, self.stops, self._continued, self.eos)
-        return TokenSequence(
+        sequence = TokenSequence(
             self.prompt, self.limit, self.eos, self.sampler, text, note, prefill_seconds
         )
+        sequence.notes += self.notes
+        return sequence
 
 
 def _too_long(prompt: Prompt, tokens: int, context: int) -> str:
     size = f"has {tokens:,} tokens, but this model reads {context:,}, with its answer."
-    said = (item["role"] for item in require_content(prompt) if isinstance(item, dict))
+    said = (item["role"] for item in prompt if isinstance(item, dict))
     if list(said).count("user") > 1:
         return f"The conversation is full: it {size} Start another, or drop earlier messages."
     return f"The prompt {size} Shorten it or pick another pair."

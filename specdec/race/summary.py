@@ -9,19 +9,17 @@ from ..engine.request import Request
 from ..events import Event
 from ..loading.loaded_pair import LoadedPair
 from ..methods import BASELINE, Method
-from ..template_kwargs import THINKING
 from .flat_settings import recorded
+from .recording import MAX_MESSAGES
 
 _NO_CHAT = "This is not a chat model, so it continues the prompt instead of answering it."
-_NO_THINKING = "Thinking changes nothing here: no chat template with that switch is in use."
 _CACHES = {"Target": 2, "Draft": 1}  # Each lane has its own cache of the target.
 
 
 def start_event(request: Request, rival: Method = BASELINE) -> Event:
     event: Event = {
         "type": "start",
-        "prompt": _prompt(request),
-        "settings": recorded(request.settings),
+        **_asked(request),
         "seed": str(request.sampler.seed),  # JavaScript would round a long number.
         "method": {"name": request.method.name, "gamma": request.method.gamma},
         "limit": request.limit,
@@ -66,22 +64,39 @@ def models(loaded: LoadedPair, tokens: int) -> list[dict[str, Any]]:
     ]
 
 
-def _prompt(request: Request) -> str:
-    """Returns a string as it was typed, and messages or ids as the target read them."""
-    if request.typed is not None:
-        return request.typed
-    if (tokenizer := request.backend_tokenizer) is None:
-        return " ".join(map(str, request.prompt))
-    return tokenizer.decode(request.prompt, skip_special_tokens=False)
+def _asked(request: Request) -> dict[str, Any]:
+    """Returns the prompt and the settings. Their `chat` says whether a template is still to come.
+
+    A prompt that is neither a string nor a plain conversation is shown as the target read it.
+    """
+    given, settings = request.given, recorded(request.settings)
+    if isinstance(given, str):
+        return {"prompt": given, "settings": settings}
+    if _is_plain_conversation(given):
+        *earlier, last = given
+        before = {"earlier": earlier} if earlier else {}
+        return {"prompt": last["content"], "settings": settings | {"chat": True}, **before}
+    text = " ".join(map(str, request.prompt))
+    if (tokenizer := request.backend_tokenizer) is not None:
+        text = tokenizer.decode(request.prompt, skip_special_tokens=False)
+    return {"prompt": text, "settings": settings | {"chat": False}}
+
+
+def _is_plain_conversation(prompt: list[Any]) -> bool:
+    """Whether a recording can hold these messages whole, and the user speaks first and last."""
+    if isinstance(prompt[0], int) or any(m.keys() != {"role", "content"} for m in prompt):
+        return False
+    roles = [message["role"] for message in prompt if message["role"] != "system"]
+    return (
+        len(prompt) <= MAX_MESSAGES + 1
+        and all(role in ("user", "assistant") for role in roles)
+        and prompt[-1]["role"] == "user" == roles[0]
+    )
 
 
 def _notes(request: Request) -> list[str]:
     tokenizer, method = request.pair.tokenizer, request.method
     notes = [_NO_CHAT] if tokenizer is not None and not tokenizer.chat_template else []
-    notes += [
-        _NO_THINKING if key == THINKING else f"No chat template in use reads {key:.60}."
-        for key in request.unread
-    ]
     if method.gamma != request.settings.gamma == "auto" and method.propose is None:
         notes.append(
             f"With the {request.settings.verifier} verifier, auto is a {method.name} with "

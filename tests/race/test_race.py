@@ -13,7 +13,8 @@ from specdec.engine.request import Request
 from specdec.race.live import LiveRace
 from specdec.race.recording import Recording
 from specdec.settings import Settings
-from tests.support import PROMPT, SMOL, decoder, loaded, plain, tiny
+from tests.chatting import chatty, said
+from tests.support import PROMPT, SMOL, decoder, kept, loaded, plain, tiny
 
 
 def race_of(pair, prompt=PROMPT, **settings):
@@ -60,6 +61,29 @@ def test_a_recording_shows_a_prompt_of_any_form_as_text(folders, gpt2_tokenizer,
     for prompt in ("Hello there", gpt2_tokenizer.encode("Hello there")):
         pair.race(prompt, gamma=2, max_new_tokens=3).save(path)
         assert Recording.read(path).race.prompt == "Hello there"
+
+
+@pytest.mark.parametrize(
+    ("messages", "is_whole"),
+    [
+        (said("Hi"), True),
+        (said("Hi", "Hello", "Why?", system="Be brief."), True),
+        (said("Hi", "Hel"), False),
+        (said("", "Hello", "Why?")[1:], False),
+        ([*said("Hi", "Hello"), {"role": "tool", "content": "42"}, *said("So?")], False),
+        ([{"role": "user", "content": "Hi", "name": "Ann"}], False),
+    ],
+)
+def test_a_recording_of_messages_repeats_its_race(messages, is_whole, tmp_path):
+    pair, path = chatty()[0], tmp_path / "race.json"
+    (race := pair.race(messages, gamma=2, max_new_tokens=6)).save(path)
+    recording = Recording.read(path)
+    about = recording.race
+    assert (about.settings["chat"], recording.version) == (is_whole, 1 + bool(about.earlier))
+    prompt = [*(message.model_dump() for message in about.earlier), *said(about.prompt)]
+    assert (prompt == messages) == is_whole
+    again = pair.generate(prompt if is_whole else about.prompt, **about.settings)
+    assert kept(again) == kept(race.speculative)
 
 
 def test_a_prompt_is_shown_without_transformers_cleaning_up_its_spaces(target, tmp_path):

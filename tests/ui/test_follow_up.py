@@ -11,7 +11,7 @@ from specdec.race.recording import Recording
 from specdec.settings import Settings
 from specdec.ui import standalone
 from tests.chatting import said, saved_pair
-from tests.ui.drawing import serious
+from tests.ui.drawing import listen, serious
 from tests.ui.serving import Visitor, app_thread, await_state, start
 
 MARKUP = "<img src=x onerror=boom()>"
@@ -85,6 +85,31 @@ def test_a_conversation_outlasts_a_refusal_and_a_stop_and_replays(open_page, pai
     shown = replay.locator("#earlier dd").all_text_contents()
     assert shown == [message["content"] for message in chat.messages[:-1]]
     expect(replay.locator("#follow-up")).to_be_hidden()
+
+
+def test_a_replay_goes_on_from_its_messages_and_never_from_templated_text(
+    open_page, pair, tmp_path
+):
+    page, decoder = open_page(), Decoder.load(pair.target, device="cpu")
+
+    def replay(messages):
+        race = decoder.race(messages, gamma=2, max_new_tokens=12)
+        race.save(file := tmp_path / f"{len(messages)}.json")
+        page.click("[data-tab=talk]")
+        page.set_input_files("#open-recording", file)
+        expect(page.locator(".recorded")).to_contain_text(messages[-1]["content"])
+        return race.speculative.text
+
+    replay(said("Hello", "Unfinished"))
+    expect(page.locator("#follow-up")).to_be_disabled()
+    asked = "Hello", "Hi", "Who spoke?"
+    answer = replay(said(*asked, system="Be brief."))
+    listen(page)
+    page.click("#follow-up")
+    follow_up(page, "Why?")
+    expect(page.locator("#earlier summary")).to_contain_text("Turn 3")
+    assert page.evaluate("told[0].earlier") == said(*asked, answer, system="Be brief.")
+    await_state(page, "done")
 
 
 @pytest.mark.parametrize(

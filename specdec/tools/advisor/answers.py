@@ -28,6 +28,7 @@ class Question:
     settings: Settings  # They have a seed, and a verifier that fixes the text.
     limit: int
     text: str | None = None  # The prompt as one string, unless it is a longer conversation.
+    notes: Sequence[str] = ()
 
     def request(self, pair: LoadedPair, **changes: object) -> Request:
         return Request(pair, self.prompt, self.settings.model_copy(update=changes))
@@ -81,7 +82,8 @@ def pose(pair: LoadedPair, tasks: Sequence[Task], settings: Settings) -> list[Qu
             request = Request(pair, task.prompt, settings)
         seeded = settings.model_copy(update={"seed": request.sampler.seed})
         text = _as_text(task, settings)
-        questions.append(Question(task.name, request.prompt, seeded, request.limit, text))
+        question = Question(task.name, request.prompt, seeded, request.limit, text, request.notes)
+        questions.append(question)
     return questions
 
 

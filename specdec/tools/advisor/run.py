@@ -160,6 +160,7 @@ class _Advisor:
         if missed := [task for task in self._asked if task not in advice["tasks"]]:
             more = f" and {len(missed) - 10:,} more" if len(missed) > 10 else ""
             yield f"There was no time for these tasks: {', '.join(missed[:10])}{more}."
+        yield from dict.fromkeys(note for question in self._questions for note in question.notes)
         yield from (f"{r.draft}: {r.stopped}" for r in ratings if r.stopped)
         if not self._fixes_text:
             yield (

@@ -153,6 +153,7 @@ class _Bench:
             "settings": self._settings.model_dump(exclude={"method", "gamma"}),
             "batch_size": self._places,
             "cut_short": cut_short,
+            "notes": list(dict.fromkeys(note for each in self._requests for note in each.notes)),
             **figures,
             "weight_bytes_per_second": self._pair.target.weight_bytes * passes_a_second,
             "memory_bytes_per_second": median(self._bandwidths) if self._bandwidths else None,

@@ -138,6 +138,7 @@ def origin(result: Data) -> str:
 
 def notes(result: Data) -> Iterator[str]:
     yield origin(result)
+    yield from result["notes"]
     if result["cut_short"]:
         yield f"Cut short after prompt {len(result['prompts'])}. {result['cut_short']}"
     if result["batch_size"] > 1:

@@ -1,6 +1,5 @@
 """Runs what a visitor asks for, on a pair that it keeps in memory."""
 
-import contextlib
 import gc
 import math
 from collections.abc import Sequence
@@ -133,15 +132,10 @@ def run(
         yield from exactness.experiment(request, report)
         return
     timings.time_passes(loaded, report)
-    events = (
-        sweep(request, report)
-        if asked.sweep
-        else LiveRace(request, asked.rival, caches).events(report)
-    )
-    said = {"prompt": asked.prompt, "earlier": list(asked.earlier)} if asked.earlier else {}
-    with contextlib.closing(events):
-        yield next(events) | said  # The first is the start event.
-        yield from events
+    if asked.sweep:
+        yield from sweep(request, report)
+    else:
+        yield from LiveRace(request, asked.rival, caches).events(report)
 
 
 def _warning(message: str) -> Event:

@@ -55,6 +55,8 @@ export class Conversation {
     const { state, about, steps } = race;
     // A turn that was stopped or that failed leaves the conversation as it was.
     if (state !== "done") return race === this.#sent?.race ? this.#sent.earlier : turnsBefore(about) ? about.earlier : null;
+    // Such a replay's prompt is no message: it may be a whole conversation, with the template's marks.
+    if (race.isRecording && about.settings.chat === false) return null;
     const answer = steps.speculative.map(({ text }) => text).join("");
     return [...(about.earlier ?? []), { role: "user", content: about.prompt }, { role: "assistant", content: answer }];
   }
