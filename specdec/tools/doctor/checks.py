@@ -54,16 +54,18 @@ def _against_transformers(device: str, report: Report) -> Iterator[tuple[str, bo
     tokens = np.random.default_rng(0).integers(module.config.vocab_size, size=_TEXT + _ROWS)
     with torch.inference_mode():
         expected = module(torch.from_numpy(tokens)[None]).logits[0, _TEXT:].numpy()
-    models = {}
-    choices = [{"dtype": "float32"}, {"dtype": "bfloat16"}]
-    while choices:
-        options = LoadOptions.parse({"device": device, **choices.pop()})
-        pair = LoadedPair.load(module, module, None, options, report)
-        assert isinstance(pair.draft, Draft)
-        for model, plan in ((pair.target, pair.plan), (pair.draft.model, pair.draft.plan)):
-            models[plan.precision] = model, plan
-        if pair.plan.precision == "bfloat16" and pair.draft.plan.quantization:  # It can round.
-            choices.append({"quantize": "4bit"})
+
+    def load(draft: Any = None, **options: str) -> LoadedPair:
+        parsed = LoadOptions.parse({"device": device, **options})
+        return LoadedPair.load(module, draft, None, parsed, report)
+
+    pairs = [load(dtype="float32"), load(module, dtype="bfloat16")]
+    draft = pairs[-1].draft
+    assert isinstance(draft, Draft)
+    if draft.plan.quantization:  # This device's kernels can round.
+        pairs.append(load(quantize="4bit"))
+    models = {draft.plan.precision: (draft.model, draft.plan)}
+    models |= {pair.plan.precision: (pair.target, pair.plan) for pair in pairs}
     for weights, (model, plan) in sorted(models.items()):
         logits = _logits(model, tokens.tolist(), _ROWS)
         errors = np.linalg.norm(logits - expected, axis=1) / np.linalg.norm(expected, axis=1)
