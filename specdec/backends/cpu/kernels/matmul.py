@@ -12,6 +12,7 @@ from .tiles import Walk, share, tile, tile_count
 from .vectors import Pointer, address, as_halves, deal_inputs, is_integer, record_words, word_inputs
 
 _PREFETCH_BYTES = 1536 if LANES == 16 else 768  # A wider tile gets through its weights sooner.
+_INTEGER_PREFETCH_BYTES = _PREFETCH_BYTES // 2  # With these formats, one row is fastest so.
 _TASKS_A_THREAD = 4
 _TASK_BYTES = 2**20  # A task starts with nothing prefetched, so a small matrix is cut into few.
 
@@ -97,7 +98,7 @@ def _multiply_panel(
     w, own = address(panels, panel * length), address(scales[panel], 0)
     # Several tiles read a panel from the cache. They share the fetching of the next one, so that
     # memory never idles.
-    near = _PREFETCH_BYTES // max(2, panels.itemsize)
+    near = (_INTEGER_PREFETCH_BYTES if is_integer(panels) else _PREFETCH_BYTES) // panels.itemsize
     lead = length if tiles > 1 else near
     for index in range(tiles):
         first, height = share(rows, tiles, index)
