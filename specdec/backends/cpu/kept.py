@@ -26,8 +26,9 @@ _SPARE_BYTES = 2**29  # A copy leaves at least this much of the disk free.
 # These modules have no say in what is packed. Any other, a new one too, is taken to have one.
 _NOT_PACKING = (
     *("__init__", "arm", "attention", "backend", "bandwidth", "cores", "elementwise", "forward"),
-    *("in_place", "in_place_vectors", "instructions", "jit", "kept", "matmul", "openmp"),
-    *("packed_linear", "progress", "records", "runner", "sums", "tables", "team", "tiles"),
+    *("in_place", "in_place_vectors", "instructions", "integers", "jit", "kept", "matmul"),
+    *("openmp", "packed_linear", "progress", "records", "runner", "sums", "tables", "team"),
+    "tiles",
 )
 
 _log = logging.getLogger(__name__)

@@ -15,6 +15,7 @@ from ..taps import Taps
 from .kernels import attention, team
 from .kernels.forward import Layout, Network, forward
 from .kernels.isa import ISA, TILE_ROWS
+from .kernels.packed_linear import ROWS_AT_ONCE
 from .tables import PackedTables
 
 # Narrow vectors and fast memory can make NEON pay for rows well before its tile is full.
@@ -22,7 +23,7 @@ _FIRST_DEAR_PASS = 2 if ISA.neon else TILE_ROWS - 2
 
 
 class FusedModel:
-    prefill_chunk = 8 * TILE_ROWS  # Memory does not limit such a pass, yet its inputs stay cached.
+    prefill_chunk = ROWS_AT_ONCE
     pass_sizes: Sequence[int] = (1, *range(_FIRST_DEAR_PASS, TILE_ROWS + 2), 2 * TILE_ROWS)
     takes_trees = shares_passes = True
     draws_shapes = False

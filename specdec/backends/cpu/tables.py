@@ -8,7 +8,6 @@ from ..tables import torch_linear
 from .kernels import in_place, openmp
 from .kernels.forward import Network
 from .kernels.packed_linear import PackedLinear
-from .kernels.packing import read_rows
 
 _CPU = torch.device("cpu")
 _LARGE = 2**16  # torch multiplies a smaller matrix sooner than it is handed to a kernel.
@@ -19,14 +18,11 @@ class PackedTables:
 
     def __init__(self, network: Network, vocab_size: int) -> None:
         self.width, self.depth = len(network.final_norm), len(network.windows)
-        self._embedding = network.embedding
+        self._embedding = PackedLinear(network.embedding, vocab_size, self.width)
         self._output = PackedLinear(network.head, vocab_size, self.width)
 
     def embed(self, ids: Tensor) -> Tensor:
-        if not ids.numel():
-            return torch.empty(*ids.shape, self.width, dtype=self.dtype)
-        rows = read_rows(self._embedding, ids.flatten().numpy(), self.width)
-        return torch.from_numpy(rows).reshape(*ids.shape, self.width)
+        return self._embedding.rows(ids)
 
     def logits(self, hidden: Tensor) -> Tensor:
         return self._output(hidden.float())

@@ -15,12 +15,18 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.utils._pytree import tree_map_only
 from transformers.modeling_utils import load_state_dict
 
+from ..cpu.kernels.formats import WIDENED_BF16
+from ..cpu.kernels.isa import ISA
+from ..cpu.kernels.packed_linear import PackedLinear
 from ..cpu.kernels.packing import aligned_zeros
 from ..model import Weights
 from .linear_layers import is_matrix, matrices, suits
 from .products import Linear, linear_of, product
 
 _VIEWS = {Tensor.T.__get__, Tensor.t, Tensor.transpose, Tensor.__getitem__}  # type: ignore[attr-defined]
+# On ARM, torch reads a long prompt from unpacked weights, since it may have units for matrices.
+_PACKED = None if ISA.neon else torch.bfloat16
+_UNPACKED_AT_ONCE = 1024  # rows
 
 
 class Narrow(Tensor):
@@ -38,9 +44,19 @@ class Narrow(Tensor):
         self.stored = stored
         return self
 
+    @property
+    def kept_bytes(self) -> int:
+        return self.stored.nbytes
+
     @functools.cached_property
     def linear(self) -> Linear | None:
         return linear_of(self.stored)
+
+    def look_up(self, ids: Tensor) -> Tensor:
+        return torch.nn.functional.embedding(ids, self.stored).float()
+
+    def twin(self) -> "Narrow":
+        return Narrow(self.stored)
 
     @classmethod
     def __torch_function__(
@@ -60,13 +76,45 @@ class Narrow(Tensor):
         cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         if func is torch.ops.aten.embedding.default:
-            return func(args[0].stored, *args[1:], **kwargs or {}).float()
+            return args[0].look_up(args[1])
         if func is torch.ops.aten.detach.default:  # `Parameter` wants the same class back.
-            return Narrow(args[0].stored)
+            return args[0].twin()
         if func._schema.is_mutable and isinstance(args[0], Narrow):
             raise TypeError(f"{func} cannot change a weight that is kept as it was stored.")
         args, kwargs = tree_map_only(Narrow, lambda each: each.stored.float(), (args, kwargs))
         return func(*args, **kwargs or {})
+
+
+class Packed(Narrow):
+    """It keeps bfloat16 in the fused runner's layout, in which further rows cost less."""
+
+    matrix: PackedLinear
+
+    def __new__(cls, matrix: PackedLinear) -> "Packed":
+        shape = matrix.outputs, matrix.inputs
+        self = Tensor._make_wrapper_subclass(cls, shape, dtype=torch.float32, device="cpu")
+        self.matrix = matrix
+        return self
+
+    @functools.cached_property
+    def stored(self) -> Tensor:  # type: ignore[override]
+        """Only a model that goes around its layer to the weight needs this second copy."""
+        parts = torch.arange(len(self), device="cpu").split(_UNPACKED_AT_ONCE)
+        return torch.cat([self.matrix.rows(part).bfloat16() for part in parts])
+
+    @property
+    def kept_bytes(self) -> int:
+        return self.matrix.matrices.nbytes
+
+    @functools.cached_property
+    def linear(self) -> Linear:
+        return Linear(self.matrix)
+
+    def look_up(self, ids: Tensor) -> Tensor:
+        return self.matrix.rows(ids)
+
+    def twin(self) -> "Packed":
+        return Packed(self.matrix)
 
 
 def _linear_of(weight: Tensor) -> Linear | None:
@@ -96,8 +144,10 @@ def load(weights: Weights, dtype: torch.dtype) -> Any:
 
     with register_module_parameter_registration_hook(narrowed):  # type: ignore[arg-type]
         module = weights.load_module(dtype=torch.float32)
+    linear_layers = (layer for layer in module.modules() if type(layer) is torch.nn.Linear)
+    packs = {id(layer.weight) for layer in linear_layers if dtype is _PACKED}
     wrapped = {
-        id(weight): torch.nn.Parameter(Narrow(_moved(weight)), requires_grad=False)
+        id(weight): torch.nn.Parameter(_kept(weight, id(weight) in packs), requires_grad=False)
         for weight in matrices(module)
         if weight.dtype is dtype
     }
@@ -115,8 +165,12 @@ def _forward(linear: Linear, weight: Tensor, bias: Tensor | None, x: Tensor) -> 
     return torch.nn.functional.linear(x, weight, bias) if y is None else y
 
 
-def _moved(weight: Tensor) -> Tensor:
+def _kept(weight: Tensor, packs: bool) -> Narrow:
     """transformers may leave a weight in a map of its file, which its owner could overwrite."""
+    if packs:
+        matrix = PackedLinear.of(weight.data, None, WIDENED_BF16)
+        weight.data = weight.data.new_empty(0)
+        return Packed(matrix)
     room = torch.from_numpy(aligned_zeros((weight.nbytes,), np.uint8))  # NumPy asks for huge pages.
     weight.data = room.view(weight.dtype).view(weight.shape).copy_(weight.data)
-    return weight.data
+    return Narrow(weight.data)

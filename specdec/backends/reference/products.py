@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..cpu.kernels import in_place, openmp
 from ..cpu.kernels.isa import ISA
+from ..cpu.kernels.packed_linear import PackedLinear
 from .linear_layers import matrices, suits
 
 _TILE = in_place.HEIGHT
@@ -29,9 +30,9 @@ _PLAIN = Tensor, torch.nn.Parameter
 class Linear:
     """It multiplies by weights, [outputs, inputs], that the kernel takes. Sums are float32."""
 
-    def __init__(self, weight: Tensor) -> None:
-        self._weight = weight
-        self._matrix = in_place.Matrix(weight)
+    def __init__(self, weight: Tensor | PackedLinear) -> None:
+        self._weight = weight if isinstance(weight, Tensor) else None
+        self._matrix = in_place.Matrix(weight) if isinstance(weight, Tensor) else weight
 
     def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor | None:
         """Returns None for inputs that it does not take."""
@@ -40,22 +41,23 @@ class Linear:
             return None
         kind = x.dtype
         wide = (x if kind is torch.float32 else x.float()).contiguous()
-        if x.numel() <= _FEW_ROWS * inputs:
+        if self._weight is None or x.numel() <= _FEW_ROWS * inputs:
             y = self._matrix.times(wide, openmp.size())
         elif kind is self._weight.dtype and _is_native(kind):
             return None
         else:
-            y = self._by_slabs(wide.view(-1, inputs)).view(*x.shape[:-1], -1)
+            y = _by_slabs(wide.view(-1, inputs), self._weight).view(*x.shape[:-1], -1)
         if bias is not None:
             y += bias
         return y if kind is torch.float32 else y.to(kind)
 
-    def _by_slabs(self, x: Tensor) -> Tensor:
-        y, size = x.new_empty(len(x), len(self._weight)), max(1, _SLAB // x.shape[1])
-        room = torch.empty_like(self._weight[:size], dtype=torch.float32)
-        for slab, out in zip(self._weight.split(size), y.split(size, 1), strict=True):
-            torch.mm(x, room[: len(slab)].copy_(slab).T, out=out)
-        return y
+
+def _by_slabs(x: Tensor, weight: Tensor) -> Tensor:
+    y, size = x.new_empty(len(x), len(weight)), max(1, _SLAB // x.shape[1])
+    room = torch.empty_like(weight[:size], dtype=torch.float32)
+    for slab, out in zip(weight.split(size), y.split(size, 1), strict=True):
+        torch.mm(x, room[: len(slab)].copy_(slab).T, out=out)
+    return y
 
 
 def _is_native(dtype: torch.dtype) -> bool:

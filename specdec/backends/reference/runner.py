@@ -92,7 +92,8 @@ class ReferenceModel:
         self.vocab_size: int = self.config.vocab_size
         self.context = context_length(self.config)
         kept = (*module.parameters(), *module.buffers())
-        self.weight_bytes = self.memory_bytes = sum(getattr(t, "stored", t).nbytes for t in kept)
+        self.weight_bytes = sum(getattr(tensor, "kept_bytes", tensor.nbytes) for tensor in kept)
+        self.memory_bytes = self.weight_bytes
         self.takes_trees = self.shares_passes = _takes_trees(module.config)
         self.cache_argument = cache_argument(module)
         self.last_logits_only = {"logits_to_keep": 1} if _takes(module, "logits_to_keep") else {}

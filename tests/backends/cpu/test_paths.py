@@ -64,7 +64,7 @@ def test_the_widest_path_is_chosen(features, name):
 
 @pytest.mark.parametrize(
     ("chosen", "count"),
-    [("any_shape and not float32", 3), slow(EVERY_FORMAT, 15)],
+    [("any_shape and not float32", 3), slow(EVERY_FORMAT, 16)],
     ids=["matmuls", "all"],
 )
 def test_the_portable_path_passes_the_kernel_tests(chosen, count):
@@ -74,7 +74,7 @@ def test_the_portable_path_passes_the_kernel_tests(chosen, count):
 
 @pytest.mark.parametrize(
     ("chosen", "count"),
-    [("(bfloat16 and not SmolLM2) or (no_sum and int8)", 9), slow(EVERY_FORMAT, 15)],
+    [("(bfloat16 and not SmolLM2) or (no_sum and int8)", 13), slow(EVERY_FORMAT, 16)],
     ids=["some", "all"],
 )
 def test_the_avx512_bf16_layout_passes_the_kernel_tests(chosen, count, tmp_path):

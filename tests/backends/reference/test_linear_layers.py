@@ -13,6 +13,8 @@ import transformers
 
 from specdec import SpecdecError
 from specdec.backends.cpu.kernels import in_place
+from specdec.backends.cpu.kernels.formats import WIDENED_BF16
+from specdec.backends.cpu.kernels.packed_linear import PackedLinear
 from specdec.backends.reference import linear_layers, narrow, products
 from specdec.backends.reference.runner import ReferenceModel
 from specdec.core.tree import Tree
@@ -31,13 +33,14 @@ def rows_seen(monkeypatch):
     """Lets tiny matrices count as large, and lists the rows of each call of the kernel."""
     monkeypatch.setattr(linear_layers, "LARGE", 512)
     monkeypatch.setattr(products, "_FEW_ROWS", 48)
-    seen, times = [], in_place.Matrix.times
+    seen = []
+    for kind in in_place.Matrix, PackedLinear:
 
-    def watched(matrix, x, threads):
-        seen.append(x.numel() // matrix.inputs)
-        return times(matrix, x, threads)
+        def watched(matrix, x, threads, times=kind.times):
+            seen.append(x.numel() // matrix.inputs)
+            return times(matrix, x, threads)
 
-    monkeypatch.setattr(in_place.Matrix, "times", watched)
+        monkeypatch.setattr(kind, "times", watched)
     return seen
 
 
@@ -60,7 +63,8 @@ def test_weights_stay_as_stored_and_give_the_logits_of_float32(
     assert "our kernel runs its linear layers on bfloat16 weights" in pair.plan.as_data()["reason"]
     assert pair.target.memory_bytes < 0.8 * wide.get_memory_footprint()
     monkeypatch.setattr(narrow, "tree_map_only", None)  # No pass may widen a whole weight.
-    for tokens in PROMPT, list(range(2, 60)):  # The second is too long for the kernel.
+    monkeypatch.setattr(narrow.Packed, "stored", None)  # Nor may it unpack one.
+    for tokens in PROMPT, list(range(2, 60)):  # The second is too long for the in-place kernel.
         expected = read(ReferenceModel(wide), tokens)  # torch computes all of this.
         np.testing.assert_allclose(read(pair.target, tokens), expected, atol=2e-4)
     assert len(PROMPT) in rows_seen
@@ -112,6 +116,15 @@ def test_a_callers_half_precision_is_kept(rows_seen):
         expected = logits_of(model, tokens)
         assert np.abs(read(pair.target, tokens) - expected).mean() < 0.02 * expected.std()
     assert len(PROMPT) in rows_seen
+
+
+@pytest.mark.parametrize("packs", [torch.bfloat16, None], ids=["x86", "ARM"])
+def test_plain_linear_layers_are_packed_except_on_arm(packs, tmp_path, monkeypatch):
+    monkeypatch.setattr(narrow, "_PACKED", packs)
+    wide, model = saved("llama", tmp_path), loaded(tmp_path, runner="reference").target
+    kinds = {type(weight) for weight in linear_layers.matrices(model.module)}
+    assert kinds == {narrow.Packed if packs else narrow.Narrow}
+    np.testing.assert_allclose(read(model, PROMPT), logits_of(wide, PROMPT), atol=2e-4)
 
 
 def test_drafted_text_is_transformers_own(tmp_path):
@@ -178,9 +191,18 @@ def test_without_numba_torch_does_it_all(tmp_path, rows_seen, monkeypatch):
     assert (pair.plan.linear_dtype, rows_seen) == (None, [])
 
 
-def test_any_other_use_of_a_narrow_weight_sees_float32():
-    stored = torch.randn(40, 32).bfloat16()
-    weight, wide = narrow.Narrow(stored), stored.float()
+def packed(stored):
+    return narrow.Packed(PackedLinear.of(stored, None, WIDENED_BF16))
+
+
+@pytest.mark.parametrize("kept", [narrow.Narrow, packed], ids=["in place", "packed"])
+def test_any_other_use_of_a_narrow_weight_sees_float32(kept, monkeypatch):
+    monkeypatch.setattr(narrow, "_UNPACKED_AT_ONCE", 16)
+    torch.manual_seed(0)
+    stored, x, ids = torch.randn(40, 32).bfloat16(), torch.randn(3, 32), torch.tensor([[39, 0]])
+    weight, wide = kept(stored), stored.float()
+    assert torch.equal(torch.nn.functional.embedding(ids, weight), wide[ids])
+    torch.testing.assert_close(x @ weight.T, x @ wide.T)
     assert weight.dtype == torch.float32
     for use in (lambda w: w * 1.001), (lambda w: w[3:5]), (lambda w: w.T.norm(dim=0)), torch.clone:
         torch.testing.assert_close(use(weight), use(wide))

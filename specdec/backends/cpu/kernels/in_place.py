@@ -5,7 +5,6 @@ Every sum is float32 and has one order, so a row's bits do not depend on the oth
 
 import ctypes
 import functools
-import threading
 from typing import Any
 
 import numpy as np
@@ -22,15 +21,13 @@ from .in_place_vectors import (
     add_columns,
     add_lanes,
     add_products,
-    pointer_to,
-    room_for_sums,
     stage_step,
 )
 from .isa import FEATURES, ISA, LANES
 from .jit import callback, kernel
 from .team import await_count
 from .tiles import share
-from .vectors import Pointer, address, increment
+from .vectors import Pointer, address, increment, on_stack, pointer_to
 
 FORMATS: dict[torch.dtype, type] = {torch.float32: np.float32, torch.bfloat16: np.uint16}
 if ISA.neon or "+f16c" in FEATURES.split(","):  # Others have no instruction that widens float16.
@@ -38,24 +35,12 @@ if ISA.neon or "+f16c" in FEATURES.split(","):  # Others have no instruction tha
 MULTIPLE = 32  # On any CPU, a matrix's contiguous side must be a multiple of this.
 
 _BLOCK = 512  # This many inputs of each row of a tile stay in the first-level cache.
+_SUMS = HEIGHT * GROUP * LANES
 _TASKS_A_THREAD = 4
 _SMALL_BYTES = 2**22
 # A job is an array of these numbers, since OpenMP hands its threads a single pointer.
 _X, _Y, _STAGED, _ROWS, _TASKS, _W, _INPUTS, _OUTPUTS, _TRANSPOSED, _ISSUED, _DONE = range(11)
 _Job = ctypes.c_int64 * 11
-
-
-class _Staging(threading.local):
-    """Each calling thread keeps room to lay out its inputs in the order in which they are read."""
-
-    size = start = 0
-
-    def grow(self, size: int) -> None:
-        self._room = torch.empty(size, dtype=torch.float32, device="cpu")
-        self.size, self.start = size, self._room.data_ptr()
-
-
-_own = _Staging()
 
 
 class Matrix:
@@ -73,11 +58,9 @@ class Matrix:
     def times(self, x: Tensor, threads: int) -> Tensor:
         """Returns x @ weight.T. x is contiguous float32 on the CPU, [..., inputs]."""
         count = x.numel()
-        if count > _own.size:
-            _own.grow(count)
         y = x.new_empty(*x.shape[:-1], self.outputs)
         rows, tasks = count // self.inputs, self._tasks_a_thread * threads
-        job = _Job(x.data_ptr(), y.data_ptr(), _own.start, rows, tasks, *self._fixed)
+        job = _Job(x.data_ptr(), y.data_ptr(), openmp.room(count), rows, tasks, *self._fixed)
         openmp.run(self._work, job, threads)
         return y
 
@@ -157,7 +140,7 @@ def _multiply_columns(
 def _multiply_group(
     w: Pointer, staged: Pointer, y: Pointer, rows: int, inputs: int, outputs: int
 ) -> None:
-    sums, tiles = room_for_sums(), -(-rows // HEIGHT)
+    sums, tiles = on_stack(np.float32, _SUMS), -(-rows // HEIGHT)
     for tile in range(tiles):
         first, height = share(rows, tiles, tile)
         for i in range(height * GROUP * LANES):

@@ -46,23 +46,6 @@ def _as_staged(b: Any, w: Any, index: int, dtype: Any) -> Any:
 
 
 @intrinsic
-def pointer_to(_: Any, number: Any, kind: Any) -> Any:
-    """Turns an address into a pointer to a NumPy type."""
-    pointer = types.CPointer(kind.instance_type)
-    return pointer(number, kind), lambda c, b, _s, a: b.inttoptr(a[0], c.get_value_type(pointer))
-
-
-@intrinsic
-def room_for_sums(_: Any) -> Any:
-    """Returns [HEIGHT, GROUP] vectors on the stack."""
-
-    def build(_context: Any, b: Any, _signature: Any, _args: Any) -> Any:
-        return b.bitcast(cgutils.alloca_once(b, FLOATS, HEIGHT * GROUP), _FLOAT.as_pointer())
-
-    return types.CPointer(types.float32)(), build
-
-
-@intrinsic
 def stage_step(_: Any, x: Any, w: Any, out: Any) -> Any:
     """Copies STEP inputs, in the order in which weights like `w` are widened."""
 

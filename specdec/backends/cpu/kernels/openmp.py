@@ -5,6 +5,7 @@ and they start on a task within a microsecond, which a thread that needs the GIL
 """
 
 import ctypes
+import threading
 from typing import Any
 
 import torch
@@ -13,6 +14,22 @@ from . import team
 
 # The search covers the libraries that torch links to, except on Windows.
 _parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+
+
+class _Room(threading.local):
+    size = start = 0
+    floats: torch.Tensor
+
+
+_own = _Room()
+
+
+def room(size: int) -> int:
+    """Returns the address of this many floats, in which the calling thread's job stages inputs."""
+    if size > _own.size:
+        _own.floats = torch.empty(size, dtype=torch.float32, device="cpu")
+        _own.size, _own.start = size, _own.floats.data_ptr()
+    return _own.start
 
 
 def size() -> int:

@@ -48,9 +48,12 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def allocate(layers: int, outputs: int, inputs: int, dtype: torch.dtype) -> Matrices:
-    """Returns room for weights of a dtype in _FORMATS, padded to whole panels, deals and groups."""
-    form, panels = _FORMATS[dtype], panel_count(outputs)
+def allocate(layers: int, outputs: int, inputs: int, kind: torch.dtype | Format) -> Matrices:
+    """Returns room for weights, padded to whole panels, deals and groups.
+
+    A dtype gets this CPU's fastest format for it.
+    """
+    form, panels = kind if isinstance(kind, Format) else _FORMATS[kind], panel_count(outputs)
     groups = -(-inputs // GROUP) if form.integer else 0
     scales = groups if form.quantised else int(form.integer)  # for each output
     deals = -(-max(inputs, groups * GROUP) // form.deal_inputs)

@@ -20,11 +20,12 @@ import torch
 
 from . import cores
 from .jit import kernel
-from .vectors import Pointer, address, give_way, increment, peek
+from .vectors import Pointer, address, as_array, give_way, increment, peek
 
 _MAX_THREADS = 16  # A pass is bound by memory long before this.
 _ISSUED, _DONE = 0, 16  # These index `shared`, on separate cache lines.
 _TICKET, _STAGE_START, _WORKING = 0, 1, 2  # These index `own`.
+COUNTERS = 2 * _DONE  # This is the length of each.
 _SPINS = 2000  # about a microsecond
 
 
@@ -42,7 +43,7 @@ def size() -> int:
 
 def run(job: Callable[..., None], threads: int, *args: Any) -> None:
     """Calls `job(worker, *args)` on this thread and `threads - 1` others until its work is done."""
-    board = np.zeros((threads + 1, 2 * _DONE), np.int64)
+    board = np.zeros((threads + 1, COUNTERS), np.int64)
     board[:threads, _TICKET] = -1
     first, *helpers = (Worker(n, threads, board[-1], board[n]) for n in range(threads))
     with contextlib.suppress(RuntimeError):  # Once pools have closed at exit, it works alone.
@@ -58,6 +59,13 @@ def _pool(_process: int, helpers: int) -> ThreadPoolExecutor:
     With room for more, a pool would start another thread whenever a helper came late.
     """
     return ThreadPoolExecutor(helpers, "specdec-kernel", cores.prefer_fast_ones, (helpers + 1,))
+
+
+@kernel
+def joined(team_size: int, shared: Pointer, own: Pointer) -> Worker:
+    """Returns a worker for a thread that `run` did not start. Its job must not need its number."""
+    own[_TICKET], own[_STAGE_START], own[_WORKING] = -1, 0, 0
+    return Worker(np.intp(0), team_size, as_array(shared, (COUNTERS,)), as_array(own, (COUNTERS,)))
 
 
 @kernel

@@ -6,6 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .formats import Format, format_of
@@ -25,6 +26,44 @@ def address(_: Any, source: Any, offset: Any) -> Any:
         return b.gep(start, [args[1]])
 
     return types.CPointer(source.dtype)(source, types.intp), build
+
+
+@intrinsic
+def pointer_to(_: Any, number: Any, kind: Any) -> Any:
+    """Turns an address into a pointer to a NumPy type."""
+    pointer = types.CPointer(kind.instance_type)
+    return pointer(number, kind), lambda c, b, _s, a: b.inttoptr(a[0], c.get_value_type(pointer))
+
+
+@intrinsic
+def as_array(_: Any, pointer: Any, shape: Any) -> Any:
+    """Works like Numba's `carray`, which needs the runtime that kernels go without."""
+    kind = types.Array(pointer.dtype, len(shape), "C")
+
+    def build(context: Any, b: Any, _signature: Any, args: Any) -> Any:
+        array, sizes = context.make_array(kind)(context, b), cgutils.unpack_tuple(b, args[1])
+        strides = [I64(pointer.dtype.bitwidth // 8)]
+        for size in sizes[:0:-1]:
+            strides.insert(0, b.mul(strides[0], size))
+        context.populate_array(
+            array, data=args[0], shape=sizes, strides=strides, itemsize=strides[-1], meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(pointer, types.UniTuple(types.intp, len(shape))), build
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(_: Any, kind: Any, count: Any) -> Any:
+    """Returns room for a constant number of values, which starts on a cache line."""
+
+    def build(context: Any, b: Any, _signature: Any, _args: Any) -> Any:
+        element = context.get_value_type(kind.instance_type)
+        room = cgutils.alloca_once(b, element, count.literal_value)
+        room.align = CACHE_LINE
+        return room
+
+    return types.CPointer(kind.instance_type)(kind, count), build
 
 
 @intrinsic
