@@ -91,8 +91,8 @@ class Packed(Narrow):
     matrix: PackedLinear
 
     def __new__(cls, matrix: PackedLinear) -> "Packed":
-        shape = matrix.outputs, matrix.inputs
-        self = Tensor._make_wrapper_subclass(cls, shape, dtype=torch.float32, device="cpu")
+        shape, cpu = (matrix.outputs, matrix.inputs), torch.device("cpu")
+        self = Tensor._make_wrapper_subclass(cls, shape, dtype=torch.float32, device=cpu)
         self.matrix = matrix
         return self
 

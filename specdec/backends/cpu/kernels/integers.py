@@ -51,4 +51,4 @@ def _exponent(w: Pointer, inputs: int) -> int:
     for start in range(0, inputs, GROUP):
         longest = max(longest, F(group_length(address(w, start))).view(np.uint32))
     least = np.uint32(longest).view(F) / F(INT16_WEIGHTS_LENGTH)
-    return min((F(least).view(np.uint32) >> 23) + 1, _INFINITE)
+    return min(int(F(least).view(np.uint32) >> 23) + 1, _INFINITE)

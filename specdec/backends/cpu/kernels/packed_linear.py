@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from . import openmp, packing, team
-from .formats import Format
+from .formats import Format, format_of
 from .isa import COLUMNS, GROUP, RUN, STREAMS, TILE_ROWS
 from .jit import callback, kernel
 from .matmul import linear
@@ -66,12 +66,13 @@ class PackedLinear:
 
     @functools.cached_property
     def _work(self) -> Any:
-        return _compiled(self.matrices.panels.dtype.type)
+        return _compiled(format_of(self.matrices.panels))
 
 
 @functools.cache
-def _compiled(kind: type) -> Any:
+def _compiled(form: Format) -> Any:
     """Returns the C function that each thread runs. Only the formats in use are compiled."""
+    kind = form.element
 
     def work(job: Pointer) -> None:
         _work(job, pointer_to(job[_W], kind))

@@ -65,7 +65,7 @@ def _pool(_process: int, helpers: int) -> ThreadPoolExecutor:
 def joined(team_size: int, shared: Pointer, own: Pointer) -> Worker:
     """Returns a worker for a thread that `run` did not start. Its job must not need its number."""
     own[_TICKET], own[_STAGE_START], own[_WORKING] = -1, 0, 0
-    return Worker(np.intp(0), team_size, as_array(shared, (COUNTERS,)), as_array(own, (COUNTERS,)))
+    return Worker(0, team_size, as_array(shared, (COUNTERS,)), as_array(own, (COUNTERS,)))
 
 
 @kernel
