@@ -19,7 +19,7 @@ if not torch.cuda.is_available():  # transformers may import Triton, which then 
 import tokenizers
 import transformers
 from filelock import FileLock
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 from transformers import AutoTokenizer
 
 from tests.support import GPT2, blurred, loaded, tiny
@@ -52,7 +52,8 @@ WINDOWS_LACKS = {
 LINUX_ONLY = ["slow", "ui/test_zero_gpu.py"]
 collect_ignore = [] if sys.platform == "linux" else LINUX_ONLY
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, database=None, max_examples=60, **UNTIMED)
 settings.load_profile("seeded")
 
 

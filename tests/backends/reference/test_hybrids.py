@@ -169,9 +169,17 @@ def test_qwen3_5_ends_its_turn_though_its_config_names_only_the_end_of_a_text(tm
 
 @pytest.mark.parametrize("kind", [QWEN, LFM2])
 def test_half_precision_is_not_taken_for_a_fault(kind):
-    model = hybrid(kind)
+    """Each CPU rounds bfloat16 in its own way, so a token may be the best only within rounding."""
+    model, text = hybrid(kind), PROMPT
     pair = decoder(model, model, dtype="bfloat16")
-    assert pair.generate(PROMPT, gamma=2, max_new_tokens=6).stats.alpha > 0.5
+    result = pair.generate(PROMPT, gamma=2, max_new_tokens=12)
+    for step in result.steps:
+        judged = [node for node in step.nodes if node.verdict != "discarded"]
+        for node in judged:
+            logits = logits_of(model, text)[-1]
+            assert logits[node.token] > logits.max() - 0.5
+            text = text if node.verdict == "rejected" else [*text, node.token]
+    assert result.stats.accepted
     assert not pair._pair.plan.repeatable
 
 
