@@ -71,7 +71,7 @@ class Method:
             )
         if method.branches and takes_no_tree:
             raise SpecdecError(
-                f"{takes_no_tree} cannot take a tree: its attention is not known to allow one. "
+                f"{takes_no_tree} cannot take a tree: its layers are not known to allow one. "
                 "Use method chain, lookup or auto."
             )
         return method

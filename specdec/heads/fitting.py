@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from ..errors import SpecdecError
@@ -37,9 +38,9 @@ def fitted(spec: HeadSpec, stated: StatedTarget, target: Any, target_name: str) 
     misfit, doubt = _other_sizes(spec, target.get_text_config()), None
     if stated.name and _model(stated.name) != _model(target_name):
         misfit = misfit or _other_family(stated, target) or _other_release(stated.name, target_name)
-        doubt = (
-            f"The head was trained for {stated.name}. Unless {target_name} is a copy of that, "
-            "fewer of its drafts will be kept."
+        doubt = (  # Recordings and visitors get this too, so it names no folders.
+            f"The head was trained for {_short(stated.name)}. Unless this target is a copy of "
+            "that, fewer of its drafts will be kept."
         )
     if misfit:
         raise SpecdecError(
@@ -80,7 +81,7 @@ def _other_release(stated: str, target_name: str) -> str | None:
     fewer, more = sorted((set(_NUMBER.findall(each[2])) for each in (theirs, ours)), key=len)
     if fewer <= more:
         return None
-    return "that is another release (to try it anyway, give it as a folder)"
+    return "that is another release (to try it anyway, give the target as a folder)"
 
 
 def _families(architectures: Any) -> set[str]:
@@ -89,8 +90,12 @@ def _families(architectures: Any) -> set[str]:
     return {str(name).partition("For")[0] for name in listed}
 
 
-def _model(name: str) -> str:
-    """Returns a hub id or a path without its owner, folders, revision, case and punctuation."""
+def _short(name: str) -> str:
+    """Returns a hub id or a path without its owner, folders and revision."""
     if found := _IN_HUB_CACHE.search(name) or _HUB_ID.fullmatch(name):
-        name = found[2]
-    return re.sub("[-_]", "", re.split(r"[/\\]", name.rstrip("/\\"))[-1]).lower()
+        return found[2]
+    return PureWindowsPath(name).name  # It takes either kind of slash.
+
+
+def _model(name: str) -> str:
+    return re.sub("[-_]", "", _short(name)).lower()

@@ -13,7 +13,7 @@ from ..heads.protocol import HeadSpec
 from ..heads.recognise import head_spec, mtp_spec
 from . import mapped, model_files
 from .checkpoint import Checkpoint
-from .naming import MTP
+from .naming import MTP, is_mtp
 from .source import IsHead, Source
 
 Tensors = dict[str, Callable[[], torch.Tensor]]
@@ -50,7 +50,7 @@ def open_draft(
     given: Any, target: Callable[[], Source], report: Report, glance: bool = False
 ) -> Source | HeadSource:
     """Refuses a head that is not for the target. `Source` explains `glance`."""
-    if isinstance(given, str) and given.strip() == MTP:
+    if is_mtp(given):
         own = target()
         spec = mtp_spec(own.config, own.name)
         if not own.files.name:

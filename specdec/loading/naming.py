@@ -23,6 +23,12 @@ def as_folder(name: str) -> Path | None:
     return Path(path) if os.path.isdir(path) else None
 
 
+def is_mtp(draft: Any) -> bool:
+    """Capitals mean the same, unless a folder is spelt so."""
+    name = draft.strip() if isinstance(draft, str) else ""
+    return name == MTP or (name.lower() == MTP and not as_folder(name))
+
+
 def tidy(given: str) -> str:
     """Refuses a name that is no folder and no hub id. An existing folder's name stays as it is."""
     if as_folder(given):
@@ -58,7 +64,7 @@ def pinned(model: Any, revision: object, key: str = "revision") -> Any:
         raise SpecdecError(
             f"{key} is given, but there is no such model. Name one, or leave it out."
         )
-    if model == MTP:
+    if is_mtp(model):
         raise SpecdecError(f"mtp is part of the target, and has its revision. Leave {key} out.")
     is_name = isinstance(model, str | os.PathLike)
     if not is_name or as_folder(name := tidy(str(model))):

@@ -42,7 +42,7 @@ def models(loaded: LoadedPair, tokens: int) -> list[dict[str, Any]]:
         compared = {"renumbered": vocabulary.renumbered, "tokenizers": vocabulary.finding}
     if head := loaded.head:
         spec = head.head.spec
-        compared["tokenizers"] = ""  # The page words what a head reads by itself.
+        compared["tokenizers"] = spec.doubt or ""  # The page words what a head reads by itself.
         compared["head"] = {
             "kind": spec.title,
             "taps": list(spec.taps),

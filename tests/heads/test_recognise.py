@@ -168,11 +168,11 @@ def test_a_copy_or_a_mirror_of_the_named_target_raises_no_doubt(stated, target):
         ("Qwen/Qwen3-4B", "Qwen/Qwen3-4B-Instruct-2507"),
         ("Qwen/Qwen3-4B-Instruct-2507", "Qwen/Qwen3-4B"),
         ("Qwen/Qwen3-8B", "tuner/Chatty-2"),
-        ("Qwen/Qwen3-8B", "/models/run-7"),
+        ("/home/ann/Qwen3-8B", "/models/run-7"),
     ],
 )
 def test_what_may_be_a_fine_tune_of_the_named_target_loads_with_a_doubt(stated, target):
-    assert f"trained for {stated}. Unless {target} is a copy" in named(stated, target).doubt
+    assert f"trained for {stated.split('/')[-1]}. Unless this" in named(stated, target).doubt
 
 
 def test_another_release_or_architecture_of_the_same_sizes_is_refused(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from specdec import Decoder, SpecdecError
 from specdec.loading.pairs import Pair
 from specdec.loading.planning import plan_pair
+from specdec.race import summary
 from specdec.settings import LoadOptions
 from tests.loading.test_hub import mock  # noqa: F401 (It is a fixture.)
 from tests.mock_hub import files_in
@@ -114,8 +115,10 @@ def test_a_head_that_names_another_target_warns_or_is_refused_before_its_weights
     changes = {"speculators_config__verifier": verifier}
     folder = write_head(tmp_path / "head", "speculators-eagle3", target.config, **changes)
     target.save_pretrained(tuned := tmp_path / "tuned")
-    with pytest.warns(UserWarning, match="trained for its/target. Unless .*tuned is a copy"):
-        assert "trained for its/target" in str(decoder(tuned, folder))
+    with pytest.warns(UserWarning, match="trained for target. Unless this target is a") as said:
+        pair = decoder(tuned, folder)
+    assert str(pair).endswith(note := str(said[-1].message))
+    assert summary.models(pair._pair, 0)[1]["tokenizers"] == note
     files = files_in(folder)
     hub.files = files | {"config.json": files["config.json"].replace(b"LlamaFor", b"MistralFor")}
     with pytest.raises(SpecdecError, match=r"for its/target, .* architecture Mistral, not Llama"):
@@ -130,6 +133,7 @@ def test_mistakes_are_named(target, head, tmp_path):
         (lambda: decoder(head), "eagle is a trained head.*Give it as the draft"),
         (lambda: decoder(target, tmp_path), "has no weights"),
         (lambda: decoder(tiny(), "mtp"), r"\(llama\) has no MTP head"),
+        (lambda: decoder(tiny(), "MTP"), r"\(llama\) has no MTP head"),
         (lambda: decoder(target, "mtp", draft_revision="v2"), "mtp is part of the target"),
         (lambda: Pair.parse({"target": "a/b", "draft": "mtp", "draft_revision": "v2"}), "mtp is"),
     ]:
