@@ -17,7 +17,7 @@ PROSE = json.loads(assets.recording("prose").read_bytes())
 SMALL = json.loads(VERSION_1.read_bytes())
 MARKUP = "<img src=x onerror=boom()>"
 ROWS = "#compare tbody tr"
-PASSES = {1: 0.1, 4: 0.11, 16: 0.3}
+PASSES = {1: 0.1, 2: 0.08, 4: 0.11, 16: 0.3}  # A busy moment has slowed the first.
 LOG_OUT = """() => {
   const submitter = Object.assign(document.createElement("button"), { id: "log-out" });
   dispatchEvent(new SubmitEvent("submit", { submitter }));
@@ -181,7 +181,7 @@ def test_a_sweep_draws_what_it_measures_over_the_formula_and_names_the_best_gamm
     feed(page, "sweep", points(range(1, 9)), points(range(9, 17)), {"type": "swept"})
     gammas = np.arange(1, 17)
     formula = [theory.speedup(0.75, gamma, 0.1) for gamma in gammas.tolist()]
-    passes = np.interp(gammas + 1, list(PASSES), list(PASSES.values())) / PASSES[1]
+    passes = np.interp(gammas + 1, list(PASSES), list(PASSES.values())).clip(PASSES[1]) / PASSES[1]
     costed = formula * (0.1 * gammas + 1) / (0.1 * gammas + passes)
     drawn = dict(page.locator("#sweep-plot").evaluate("p => p.data.map((t) => [t.name, t.y])"))
     assert drawn["measured"] == pytest.approx(formula) == drawn["formula"]

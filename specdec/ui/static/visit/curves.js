@@ -25,7 +25,8 @@ function passCost(passes, size) {
   const [low, high] = [passes.findLast((pass) => pass.tokens <= size), passes.find((pass) => pass.tokens >= size)];
   if (!low || !high) return null;
   const share = high === low ? 0 : (size - low.tokens) / (high.tokens - low.tokens);
-  return (low.seconds + share * (high.seconds - low.seconds)) / passes[0].seconds;
+  const seconds = low.seconds + share * (high.seconds - low.seconds);
+  return Math.max(1, seconds / passes[0].seconds); // Only noise makes a longer pass seem cheaper.
 }
 
 function predictions({ alpha, cost, block }, passes, colour) {
