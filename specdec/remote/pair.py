@@ -10,7 +10,7 @@ from .requests import LLAMA_CPP, OTHER, SGLANG, VLLM, Served
 from .server import USUAL_PATIENCE, Server, keys
 
 _NO_DRAFTS = {
-    LLAMA_CPP: "It drafts only if it was started with --spec-type.",
+    LLAMA_CPP: "It needs --spec-type, and an ngram type drafts only where the text repeats.",
     VLLM: "vLLM reports them from 0.32 on, with --per-request-spec-decode-metrics detailed.",
     SGLANG: "It drafts only if it was started with --speculative-algorithm.",
     OTHER: "The OpenAI protocol has no place for them.",
