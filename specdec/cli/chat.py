@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,6 @@ import typer
 
 from ..errors import SpecdecError
 from ..events import Result, notes_of
-from ..methods import Method
 from ..settings import Settings
 from . import terminal
 from .flags import Flags, with_flags
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from ..engine.conversation import Conversation
 
 _END_OF_INPUT = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
+_COMMAND = re.compile(r"/[a-z?]+")  # Whoever types one that is unknown gets the help.
 _HELP = (
-    f"Ctrl-C stops an answer, and {_END_OF_INPUT} leaves. /undo takes back the last turn, and /new "
-    "starts again. End a line with \\ to go on in the next."
+    f"Ctrl-C stops an answer, and {_END_OF_INPUT} or /exit leaves. /undo takes back the last turn, "
+    "and /new starts again. End a line with \\ to go on in the next."
 )
 
 
@@ -36,12 +37,12 @@ def chat(
     """Hold a conversation, with kept and rejected drafts in colour."""
     length = Settings.parse({"max_new_tokens": max_new_tokens}).max_new_tokens
     settings = flags.settings.model_copy(update={"max_new_tokens": length})
-    from ..engine.conversation import Conversation
+    from ..engine.conversation import Conversation, method_for
 
     with terminal.progress() as report:
         pair = flags.pair().load(report)
         conversation = Conversation(pair, system, settings)
-        if Method.of(settings.method, settings.gamma).timed:
+        if method_for(pair, settings).timed:
             pair.costs(report)  # The first answer would otherwise wait for this, without a bar.
     terminal.tell(*pair.describe())
     terminal.settle_input()
@@ -56,7 +57,8 @@ def chat(
 def _talk(conversation: "Conversation") -> None:
     """With a person at the keys, neither a refusal nor Ctrl-C ends the conversation."""
     with contextlib.suppress(ImportError):  # It gives `input` arrow keys. Windows has its own.
-        importlib.import_module("readline")
+        # Without this, each line of a pasted text would be a message of its own.
+        importlib.import_module("readline").parse_and_bind("set enable-bracketed-paste on")
     terminal.tell(_HELP)
     terminal.show_legend(looked_up=True)
     opening = len(conversation.messages)
@@ -65,9 +67,14 @@ def _talk(conversation: "Conversation") -> None:
         before = len(messages)
         try:
             text = _message("\n> ")
-            if text.strip() in ("/undo", "/new"):
-                del messages[max(opening, before - 2) if text.strip() == "/undo" else opening :]
+            command = text.strip()
+            if command == "/exit":
+                return
+            if command in ("/undo", "/new"):
+                del messages[max(opening, before - 2) if command == "/undo" else opening :]
                 terminal.tell(f"Turns in the conversation: {len(messages) // 2}")
+            elif _COMMAND.fullmatch(command):
+                terminal.tell(_HELP)
             else:
                 _answer(conversation, text)
         except KeyboardInterrupt:

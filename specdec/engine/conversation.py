@@ -6,10 +6,11 @@ from collections.abc import Generator, Mapping
 from ..errors import SpecdecError
 from ..events import Result, Step, warn_of_notes
 from ..loading.loaded_pair import LoadedPair
+from ..methods import Method
 from ..settings import Settings
 from .caches import Caches
 from .prompts import Message, opens_turn, require_content
-from .request import Request, check_ends
+from .request import Request
 from .session import Session
 
 
@@ -24,6 +25,11 @@ def require_chat(pair: LoadedPair, settings: Settings) -> None:
         raise SpecdecError("A conversation or a system prompt needs the chat template. Turn it on.")
 
 
+def method_for(pair: LoadedPair, settings: Settings) -> Method:
+    """Returns the method that every turn will run, and refuses settings that no turn could."""
+    return Request(pair, [0], settings).method
+
+
 class Conversation:
     """`messages` is a plain list that may be edited. Only a turn that reaches its end adds to it.
 
@@ -34,7 +40,7 @@ class Conversation:
         if not isinstance(system, str | None):
             raise SpecdecError(f"system is a string or None, not {type(system).__name__}.")
         require_chat(pair, settings)
-        check_ends(pair, settings)
+        method_for(pair, settings)
         self.messages: list[Message] = []
         if system is not None:
             self.messages.append({"role": "system", "content": system})

@@ -1,3 +1,4 @@
+import ctypes
 import io
 import re
 
@@ -62,11 +63,28 @@ def test_a_person_goes_on_after_ctrl_c_a_refusal_and_an_undo(chat, answer, monke
 
     monkeypatch.setattr(terminal, "stream", interrupt_the_second)
     typed = ["Hello", "Stopped", "a" * 2048, "Why?", "/undo", "How?", "/new", "/undo", "Hello"]
+    typed += ["/help", "/exit", "Too late"]
     status, out, err = chat("\n".join(typed).encode(), is_terminal=True)
     first = answer("Hello")
     later = [answer("Hello", first, question) for question in ("Why?", "How?")]
     assert (status, out) == (0, "".join(f"{text}\n" for text in (first, *later, first)))
-    assert re.search(r"(?s)Stopped\..*is full.*conversation: 1.*conversation: 0", err)
+    assert re.search(r"(?s)Stopped\..*is full.*conversation: 1.*conversation: 0.*/undo", err)
+
+
+def test_a_fixed_chain_does_not_time_the_machine(chat, monkeypatch):
+    monkeypatch.delattr("specdec.loading.loaded_pair.LoadedPair.measure_costs")
+    assert chat(b"Hello")[0] == 0
+
+
+def test_a_terminal_is_asked_to_mark_what_is_pasted(chat):
+    readline = pytest.importorskip("readline")
+    if "GNU" not in readline.__doc__:
+        pytest.skip("libedit has no such setting.")
+    library = ctypes.CDLL(getattr(readline, "__file__", None))  # It may be built into Python.
+    library.rl_variable_value.restype = ctypes.c_char_p
+    readline.parse_and_bind("set enable-bracketed-paste off")
+    chat(b"", is_terminal=True)
+    assert library.rl_variable_value(b"enable-bracketed-paste") == b"on"
 
 
 def test_a_model_without_a_chat_template_is_refused(run, models):

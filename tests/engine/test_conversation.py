@@ -249,6 +249,8 @@ def test_bad_input_is_refused_and_does_not_end_the_turn_that_runs(pair, target):
         (lambda: pair.conversation().send(), "empty"),
         (lambda: pair.conversation(["Be brief."]), "system is a string"),
         (lambda: pair.conversation(temprature=1), "Did you mean temperature"),
+        (lambda: pair.conversation(eos_token_id=999), "has token 999"),
+        (lambda: pair.conversation(method="tree", verifier="rejection", temperature=1), "a tree"),
         (lambda: pair.conversation(chat=False), "needs the chat template"),
         (lambda: decoder(target).conversation(), "no chat template"),
         (lambda: decoder(target, tokenizer=letters(None)).conversation(), "no chat template"),
