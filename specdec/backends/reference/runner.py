@@ -20,6 +20,7 @@ from ..taps import Receiver, Taps
 from .causal_mask import causal_mask_on
 from .packed import PackedRunner
 from .probe import NO_ROLLBACK, probe
+from .roomy_cache import roomy_cache
 from .tables import ModuleTables
 
 # These models are tested to give the right logits under a tree's mask and positions.
@@ -165,7 +166,8 @@ class ReferenceModel:
     def new_cache(self) -> Any:
         # Given no config, a cache keeps every position, even behind a sliding window, so it can
         # always be rolled back. The model's own mask applies the window.
-        return DynamicCache()
+        # An unknown model may need contiguous keys, which only transformers' own layers give.
+        return roomy_cache() if self.takes_trees else DynamicCache()
 
     def _separate(self, places: int) -> "ReferenceRunner":
         return ReferenceRunner(self, places)
