@@ -135,7 +135,9 @@ def p_value(verifier, model=None, **sampling):
     counts = [
         [sum(table[sequence] for sequence in group) for group in bins] for table in (seen, expected)
     ]
-    return chisquare(*counts).pvalue
+    # A mixture routes in float32, so its chances add up less closely than SciPy asks.
+    assert sum(counts[1]) == pytest.approx(SAMPLES, rel=1e-5)
+    return chisquare(*counts, sum_check=False).pvalue
 
 
 @pytest.mark.parametrize(
