@@ -12,7 +12,8 @@ import transformers
 from ...errors import SpecdecError
 from ..model import Weights
 from ..plan import ModelPlan
-from .hybrid_runner import model_of
+from . import grouped_attention
+from .hybrid_runner import HybridModel, model_of
 from .runner import ReferenceModel, input_device
 
 
@@ -26,7 +27,10 @@ def load(weights: Weights, plan: ModelPlan) -> ReferenceModel:
         from . import narrow  # It needs Numba.
 
         if narrow.loses_nothing(weights, stored := getattr(torch, plan.linear_dtype)):
-            return model_of(narrow.load(weights, stored), plan.linear_dtype)
+            model = model_of(narrow.load(weights, stored), plan.linear_dtype)
+            if model.takes_trees or isinstance(model, HybridModel):
+                grouped_attention.install(model.config)
+            return model
     options: dict[str, Any] = {"dtype": dtype}
     if plan.quantization and not weights.quantization:
         options["quantization_config"] = transformers.BitsAndBytesConfig(
