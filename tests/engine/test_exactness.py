@@ -137,7 +137,7 @@ def p_value(verifier, model=None, **sampling):
     ]
     # A mixture routes in float32, so its chances add up less closely than SciPy asks.
     assert sum(counts[1]) == pytest.approx(SAMPLES, rel=1e-5)
-    return chisquare(*counts, sum_check=False).pvalue
+    return chisquare(counts[0], np.multiply(counts[1], SAMPLES / sum(counts[1]))).pvalue
 
 
 @pytest.mark.parametrize(
