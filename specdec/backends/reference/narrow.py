@@ -111,6 +111,9 @@ class Packed(Narrow):
         return Linear(self.matrix)
 
     def look_up(self, ids: Tensor) -> Tensor:
+        """A panel's padding would pass for rows of zeros, where torch refuses the id."""
+        if not all(0 <= each < self.matrix.outputs for each in ids.flatten().tolist()):
+            raise IndexError(f"An id is not among the {self.matrix.outputs:,} rows of the table.")
         return self.matrix.rows(ids)
 
     def twin(self) -> "Packed":

@@ -202,6 +202,9 @@ def test_any_other_use_of_a_narrow_weight_sees_float32(kept, monkeypatch):
     stored, x, ids = torch.randn(40, 32).bfloat16(), torch.randn(3, 32), torch.tensor([[39, 0]])
     weight, wide = kept(stored), stored.float()
     assert torch.equal(torch.nn.functional.embedding(ids, weight), wide[ids])
+    for outside in -1, 40:
+        with pytest.raises(IndexError):
+            torch.nn.functional.embedding(torch.tensor([0, outside]), weight)
     torch.testing.assert_close(x @ weight.T, x @ wide.T)
     assert weight.dtype == torch.float32
     for use in (lambda w: w * 1.001), (lambda w: w[3:5]), (lambda w: w.T.norm(dim=0)), torch.clone:

@@ -9,7 +9,7 @@ from transformers.integrations import sdpa_attention
 from specdec.backends.reference import linear_layers, roomy_cache
 from specdec.core.tree import Tree
 from tests.architectures import build
-from tests.support import PROMPT, loaded, logits_of, slow
+from tests.support import PROMPT, decoder, loaded, logits_of, plain, slow
 
 
 def test_the_cache_moves_only_when_it_is_full_and_a_fork_has_its_own(monkeypatch):
@@ -25,6 +25,28 @@ def test_the_cache_moves_only_when_it_is_full_and_a_fork_has_its_own(monkeypatch
         fork.extend({0: Tree.chain([3, 3])})
         homes.append(runner._places[0][0].layers[0].keys.data_ptr())
     assert 3 <= np.count_nonzero(np.diff(homes)) <= 8
+
+
+def test_a_compiled_pass_writes_to_nothing_and_any_pass_may_follow_it(monkeypatch):
+    """torch stops compiling a model whose shapes change too often, so the two kinds mix."""
+    cache, states = roomy_cache.roomy_cache(), torch.arange(48.0).view(1, 2, 6, 4)
+    for slot, compiles in enumerate([True, False, False, True, False, False]):
+        monkeypatch.setattr(torch.compiler, "is_compiling", lambda answer=compiles: answer)
+        before = cache.layers[0].keys if slot else states
+        writes, added = before._version, states[:, :, slot : slot + 1]
+        keys, values = cache.update(added, -added, 0)
+        assert torch.equal(keys, states[:, :, : slot + 1])
+        assert torch.equal(values, -keys)
+        assert not compiles or before._version == writes
+
+
+@pytest.mark.slow
+def test_a_model_whose_forward_the_caller_compiled_gives_its_own_text():
+    module = build("llama", num_hidden_layers=1)
+    expected = plain(module, PROMPT, 12)
+    module.forward = torch.compile(module.forward, backend="aot_eager")
+    result = decoder(module, runner="reference").generate(PROMPT, max_new_tokens=12)
+    assert result.token_ids == expected
 
 
 @pytest.mark.parametrize("kind", ["llama", "gemma3_text", slow("qwen3"), slow("mistral")])
