@@ -44,9 +44,9 @@ def rows_seen(monkeypatch):
     return seen
 
 
-def saved(kind, folder, dtype=torch.bfloat16):
+def saved(kind, folder, dtype=torch.bfloat16, **changes):
     """Saves a model in 16 bits, and returns it as transformers loads it in float32."""
-    build(kind, **SIZES).to(dtype).save_pretrained(folder)
+    build(kind, **SIZES, **changes).to(dtype).save_pretrained(folder)
     return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
 
 
@@ -137,7 +137,7 @@ def test_drafted_text_is_transformers_own(tmp_path):
 
 
 def test_the_estimate_counts_the_weights_as_they_are_kept(tmp_path):
-    saved("mixtral", tmp_path)
+    saved("mixtral", tmp_path, vocab_size=128, head_dim=16)  # No CPU's panels need padding.
     (planned,) = plan_pair(tmp_path, None, LoadOptions(device="cpu"))
     assert planned.needs_bytes == pytest.approx(1.15 * loaded(tmp_path).target.memory_bytes, 0.01)
 
