@@ -5,7 +5,7 @@ LOWEST := $(VENV)/lowest
 MAKERS := .venv-makers
 # test-lowest cannot install the dev extra, whose Triton needs a newer torch.
 TEST_TOOLS := axe-playwright-python gguf hatchling hypothesis ipykernel markdown-it-py nbclient \
-	playwright pytest scipy spaces
+	peft playwright pytest pytest-xdist scipy spaces uv
 
 .PHONY: run test test-quick test-slow test-lowest test-gpu test-arm test-heads lint install
 
