@@ -53,7 +53,7 @@ class PackedLinear:
         for first in range(0, rows, ROWS_AT_ONCE):
             count = min(ROWS_AT_ONCE, rows - first)
             ends = x.data_ptr() + 4 * first * self.inputs, y.data_ptr() + 4 * first * self._width
-            staged = openmp.room(count * (self.inputs + GROUP))
+            staged = openmp.room(packing.staged_size(count, self.inputs))
             openmp.run(self._work, _Job(*ends, staged, count, threads, *self._fixed), threads)
         return y if self._width == self.outputs else y[..., : self.outputs].contiguous()
 
@@ -92,7 +92,7 @@ def _work(job: Pointer, w: Pointer) -> None:
     )
     x = as_array(pointer_to(job[_X], np.float32), (rows, inputs))
     y = as_array(pointer_to(job[_Y], np.float32), (rows, panels * COLUMNS))
-    staged = as_array(pointer_to(job[_STAGED], np.float32), (rows * (inputs + GROUP),))
+    staged = as_array(pointer_to(job[_STAGED], np.float32), (0,))  # Only its start counts.
     own = on_stack(np.int64, COUNTERS)
     worker = team.joined(job[_THREADS], address(job, _SHARED), own)
     linear(worker, matrices, len(matrices.panels) - 1, x, staged, y)

@@ -153,6 +153,10 @@ def _widened(bf16: np.ndarray) -> np.ndarray:
     return (bf16.astype(np.uint32) << 16).view(np.float32)
 
 
+def staged_size(rows: int, inputs: int) -> int:
+    """Returns the floats that stage `rows` rows of up to `inputs` inputs each, in any format."""
+    return rows * (inputs + GROUP)
+
+
 def staging(rows: int, inputs: int) -> np.ndarray:
-    """Returns room to stage `rows` rows of up to `inputs` inputs each, for any format."""
-    return np.empty(rows * (inputs + GROUP), np.float32)
+    return np.empty(staged_size(rows, inputs), np.float32)
