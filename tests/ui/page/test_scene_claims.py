@@ -94,10 +94,11 @@ def test_each_seed_gives_another_story_and_both_lanes_write_it(request, pair, le
 
 
 @slow
-def test_a_tree_keeps_second_choices_and_saves_passes_however_wide_the_machine_makes_it(default):
+def test_a_tree_keeps_second_choices_and_saves_passes_with_three_cheap_drafts_or_ten(default):
     chain = play(default, "tree", method="chain")
-    for free_drafts in (1, 10):
-        tree = play(costed(default, passes=(1.0,) * (free_drafts + 1)), "tree")
+    in_4_bits = 34.0, 36.0, 41.0, 43.0, 51.0, 56.0, 73.0  # With AVX2, these rows cost the most.
+    for passes in in_4_bits, (1.0,) * 11:
+        tree = play(costed(default, passes), "tree")
         assert tree.text == chain.text
         assert second_choices_kept(tree) >= 3
         assert tree.stats.target_passes < chain.stats.target_passes
