@@ -10,7 +10,7 @@ from transformers import DynamicCache, DynamicLayer
 _SPARE_SLOTS = 64  # A layer grows by a quarter, and by this many more.
 
 
-class RoomyLayer(DynamicLayer):
+class _RoomyLayer(DynamicLayer):
     """Its keys and values are the first slots of larger tensors. Cutting their ends is free."""
 
     _rooms: Sequence[Tensor] = ()  # Each is [1, heads, slots, head_dim].
@@ -43,5 +43,5 @@ def _room_for(kept: Tensor, slots: int) -> Tensor:
 
 def roomy_cache() -> DynamicCache:
     cache = DynamicCache()
-    cache.layer_class_to_replicate = RoomyLayer
+    cache.layer_class_to_replicate = _RoomyLayer
     return cache

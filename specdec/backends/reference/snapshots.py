@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import Cache, LinearAttentionLayer
+from transformers.cache_utils import Cache, DynamicLayer, LinearAttentionLayer
 
 from .hybrids import ATTENTION
-from .roomy_cache import RoomyLayer
 
 
 class _State(NamedTuple):
@@ -69,7 +68,9 @@ class SnapshotCache(Cache):
     """Each pass lies between `begin` and `end`. The runner cuts the keys and values itself."""
 
     def __init__(self, layer_types: Sequence[str], spacing: int) -> None:
-        layers = [RoomyLayer() if kind == ATTENTION else _RecurrentLayer() for kind in layer_types]
+        layers = [
+            DynamicLayer() if kind == ATTENTION else _RecurrentLayer() for kind in layer_types
+        ]
         super().__init__(layers=layers)
         self._recurrent = [layer for layer in layers if isinstance(layer, _RecurrentLayer)]
         self._spacing = spacing
