@@ -22,6 +22,7 @@ from specdec.loading.planning import plan_pair
 from specdec.loading.source import Source
 from specdec.ui.jobs.pair_choices import offer
 from specdec.ui.jobs.zero_gpu import MAX_PARAMETERS
+from tests.hybrids import IS_TOO_OLD
 from tests.support import DISTILGPT2, GPT2, SMOL
 from tests.tiny_heads import head_config
 
@@ -82,6 +83,7 @@ def test_just_the_models_that_zero_gpu_loads_at_start_up_are_preloaded(default_o
     assert models == set(PRELOADED)
 
 
+@pytest.mark.skipif(IS_TOO_OLD, reason="A delta net needs transformers 5.25.")
 def test_the_pairs_with_heads_can_be_planned_and_come_after_every_default(default_on):
     default_on(80)
     pairs = list(Catalogue.read().pairs.values())
