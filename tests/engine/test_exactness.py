@@ -91,7 +91,9 @@ def test_real_models_equal_transformers(target, draft, runner, length):
 
 @pytest.mark.parametrize("length", [32, slow(128)])
 def test_both_lanes_give_the_same_ids_in_bfloat16(length):
-    pair = decoder(SMOL, SMOL, dtype="bfloat16", runner="fused", draft_quantize="auto")
+    # Rounding alone may leave a draft right throughout, on a CPU that rounds finely.
+    draft = blurred(transformers.AutoModelForCausalLM.from_pretrained(SMOL), 0.015)
+    pair = decoder(SMOL, draft, dtype="bfloat16", runner="fused", draft_quantize="auto")
     for sampling in ({}, {"temperature": 0.5, "seed": 3}):
         settings = {"max_new_tokens": length, "eos_token_id": [], **sampling}
         baseline = pair.generate("Tell me a story.", method="baseline", **settings)
@@ -99,7 +101,7 @@ def test_both_lanes_give_the_same_ids_in_bfloat16(length):
         for chain in chains:
             assert chain.token_ids == baseline.token_ids
             assert kept(chain) == kept(baseline)  # So no near-tie could part the lanes either.
-            assert 0.6 < chain.stats.alpha < 1
+            assert 0.15 < chain.stats.alpha < 0.9
 
 
 SAMPLES, LENGTH, VOCAB = 1500, 3, 5
