@@ -1,10 +1,16 @@
-"""A pytest plugin: the AVX-512 bf16 layout on any CPU, with its two dot instructions spelt out."""
+"""A pytest plugin: an AVX-512 layout on any CPU, with its dot instructions spelt out.
+
+It is that of a CPU with VNNI and bf16, unless EMULATED_FEATURES names others.
+"""
+
+import os
 
 from specdec.backends.cpu.kernels import isa
 
-isa.ISA = isa.choose("+avx512f,+avx512vnni,+avx512bf16")
+isa.ISA = isa.choose(os.environ.get("EMULATED_FEATURES", "+avx512f,+avx512vnni,+avx512bf16"))
 isa.LANES, isa.TILE_ROWS, isa.VECTORS = isa.ISA.lanes, isa.ISA.tile_rows, isa.ISA.tile_vectors
 isa.COLUMNS = isa.VECTORS * isa.LANES
+isa.STREAMS, isa.RUN = isa.ISA.reading.streams, isa.DEAL // isa.ISA.reading.streams
 
 from specdec.backends.cpu.kernels import instructions  # noqa: E402
 
@@ -19,15 +25,27 @@ def vdpbf16ps(b, weights, inputs, total):
     return total
 
 
-def with_vpdpbusd(b, name, returns, *args, call=instructions.call):
+def vpdpbusd(b, total, unsigned, signed):
     """Adds four products of an unsigned byte of the first vector and a signed one of the second."""
-    if "vpdpbusd" not in name:
-        return call(b, name, returns, *args)
-    total, unsigned, signed = (b.bitcast(vector, INTS) for vector in args)
     for byte in range(4):
         one, other = (b.shl(v, INTS([24 - 8 * byte] * 16)) for v in (unsigned, signed))
         total = b.add(total, b.mul(b.lshr(one, INTS([24] * 16)), b.ashr(other, INTS([24] * 16))))
     return total
 
 
-instructions.bf16_dot, instructions.call = vdpbf16ps, with_vpdpbusd
+def vpdpwssds(b, total, first, second):
+    """Adds two products of signed halves. It wraps where the real one would saturate."""
+    for shift in (0, 16):
+        halves = (b.ashr(b.shl(v, INTS([shift] * 16)), INTS([16] * 16)) for v in (first, second))
+        total = b.add(total, b.mul(*halves))
+    return total
+
+
+def with_vnni(b, name, returns, *args, call=instructions.call):
+    for spelt in (vpdpbusd, vpdpwssds):
+        if spelt.__name__ in name:
+            return spelt(b, *(b.bitcast(vector, INTS) for vector in args))
+    return call(b, name, returns, *args)
+
+
+instructions.bf16_dot, instructions.call = vdpbf16ps, with_vnni

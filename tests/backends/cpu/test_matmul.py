@@ -13,7 +13,7 @@ from specdec.backends.cpu.kernels.matmul import linear
 
 QUANTISED = {torch.int8: 0.016, torch.int4: 0.1}  # Each has the usual relative error of a product.
 INT16_ERROR = 6e-5
-on_int16 = pytest.mark.skipif(not ISA.short_dot, reason="Only AVX2 holds bfloat16 as int16.")
+on_int16 = pytest.mark.skipif(not ISA.short_dot, reason="This CPU does not hold bfloat16 as int16.")
 
 
 @numba.njit(nogil=True, _nrt=False)

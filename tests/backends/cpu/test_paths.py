@@ -26,10 +26,13 @@ def compile_only(job, threads, *args):
 
 team.run = compile_only
 """
-MATMULS = """
+MATMUL = """
 from specdec.backends.cpu.kernels.packing import allocate
 from tests.backends.cpu.test_matmul import multiply
-for dtype in torch.bfloat16, torch.int8, torch.int4:
+multiply(allocate(1, 8, 8, torch.bfloat16), torch.ones(1, 8))
+"""
+MATMULS = f"""{MATMUL}
+for dtype in torch.int8, torch.int4:
     multiply(allocate(1, 8, 8, dtype), torch.ones(1, 8))
 """
 PASSES = """
@@ -82,6 +85,17 @@ def test_the_avx512_bf16_layout_passes_the_kernel_tests(chosen, count, tmp_path)
     assert f"{count} passed" in python("-m", "pytest", *arguments, NUMBA_CACHE_DIR=str(tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("chosen", "count"),
+    [("(any_shape and bfloat16) or int16", 5), slow(EVERY_FORMAT, 17)],
+    ids=["some", "all"],
+)
+def test_the_older_xeons_layout_passes_the_kernel_tests(chosen, count, tmp_path):
+    arguments = "-p", "tests.backends.cpu.emulated_avx512", *KERNEL_TESTS, "-k", chosen
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "EMULATED_FEATURES": "+avx512f,+avx512vnni"}
+    assert f"{count} passed" in python("-m", "pytest", *arguments, **settings)
+
+
 @pytest.mark.slow
 def test_other_paths_pass_the_in_place_kernels_tests(tmp_path):
     tests = "-m", "pytest", "tests/backends/cpu/test_in_place.py"
@@ -105,6 +119,25 @@ def test_they_compile_for_avx512_bf16_with_the_sums_in_registers(work, tmp_path)
     for instruction in ("vdpbf16ps", "vpdpbusd"):
         loops = [loop for loop in tiles if instruction in loop]
         assert len({name for loop in loops for name in re.findall(r"%zmm\d+", loop)}) >= 26
+
+
+@only_x86
+@pytest.mark.parametrize(
+    ("cpu", "features"),
+    [
+        ("icelake-server", "+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512vnni"),
+        slow("alderlake", "+avx2,+fma,+avxvnni"),
+    ],
+)
+def test_int16_takes_one_instruction_with_vnni_and_no_spill_straddles_two_lines(
+    cpu, features, tmp_path
+):
+    settings = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    assembly = python("-c", COMPILE_ONLY + MATMUL, **settings, NUMBA_CACHE_DIR=str(tmp_path))
+    assert "vpdpwssds" in assembly
+    assert "vpmaddwd" not in assembly
+    tiles = [code for code in assembly.split(".Lfunc_end") if "vpdpwssds" in code]
+    assert not [code for code in tiles if re.search(r"vmov(ups|dqu64)\s+%zmm\d+, \d*\(%rsp", code)]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -58,6 +58,13 @@ class Format(NamedTuple):
     def deal_inputs(self) -> int:
         return DEAL * self.word_inputs * self.steps
 
+    @property
+    def lead_bytes(self) -> int:
+        """Returns how far ahead a single tile prefetches."""
+        if not self.integer:
+            return ISA.reading.float_lead
+        return ISA.reading.int4_lead if self.bits == 4 else ISA.reading.integer_lead
+
 
 _UNSIGNED = "vpmaddubsw", "vpdpbusd"
 FLOAT32 = Format(np.float32, 32)

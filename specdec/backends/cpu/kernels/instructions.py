@@ -38,6 +38,12 @@ def _call_neon(b: Any, name: str, returns: Any, *args: Any) -> Any:
     return call(b, f"llvm.aarch64.neon.{name}", returns, *args)
 
 
+def align_spills(b: Any) -> None:
+    """Without a frame pointer, LLVM would spill each AVX-512 vector across two cache lines."""
+    if 4 * LANES == CACHE_LINE:
+        set.add(b.function.attributes, '"frame-pointer"="all"')
+
+
 def read(b: Any, pointer: Any, index: int, kind: Any) -> Any:
     return b.load(b.gep(b.bitcast(pointer, kind.as_pointer()), [I64(index)]), align=1)
 
@@ -190,10 +196,15 @@ def byte_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
 
 
 def short_dot(b: Any, weights: Any, inputs: Any, total: Any) -> Any:
-    """Multiplies pairs of int16, which only the AVX2 path does."""
-    pairs = [b.bitcast(vector, _SHORTS) for vector in (weights, inputs)]
-    products = call(b, "llvm.x86.avx2.pmadd.wd", INTS, *pairs)
-    return _in_turn(b, b.add(b.bitcast(total, INTS), products))
+    """Multiplies pairs of int16.
+
+    No sum can overflow, so VNNI's saturating form gives the same. LLVM would split the plain one
+    into two instructions.
+    """
+    pairs, sums = [b.bitcast(each, _SHORTS) for each in (weights, inputs)], b.bitcast(total, INTS)
+    if ISA.short_dot == "vpdpwssds":
+        return _in_turn(b, call(b, f"llvm.x86.avx512.vpdpwssds.{32 * LANES}", INTS, sums, *pairs))
+    return _in_turn(b, b.add(sums, call(b, "llvm.x86.avx2.pmadd.wd", INTS, *pairs)))
 
 
 def join_sums(b: Any, sums: Any) -> Any:

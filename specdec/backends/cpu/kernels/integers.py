@@ -1,4 +1,4 @@
-"""Holds bfloat16 weights as int16, which AVX2 multiplies half as fast again as float32.
+"""Holds bfloat16 weights as int16, which x86 multiplies up to twice as fast as float32.
 
 Each output's weights are divided by one power of two. A bfloat16 has 8 significant bits, so every
 weight of 128 units or more stays exact, and a smaller one moves by half a unit at most. A usual

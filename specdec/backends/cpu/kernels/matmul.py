@@ -3,16 +3,23 @@
 import numpy as np
 
 from .elementwise import bf16_bits
-from .isa import COLUMNS, DEAL, GROUP, LANES, RUN
+from .isa import COLUMNS, DEAL, GROUP, RUN
 from .jit import kernel
 from .packing import Matrices
 from .records import write_record
 from .team import Worker, take_task, task
 from .tiles import Walk, share, tile, tile_count
-from .vectors import Pointer, address, as_halves, deal_inputs, is_integer, record_words, word_inputs
+from .vectors import (
+    Pointer,
+    address,
+    as_halves,
+    deal_inputs,
+    is_integer,
+    lead_bytes,
+    record_words,
+    word_inputs,
+)
 
-_PREFETCH_BYTES = 1536 if LANES == 16 else 768  # A wider tile gets through its weights sooner.
-_INTEGER_PREFETCH_BYTES = _PREFETCH_BYTES // 2  # With these formats, one row is fastest so.
 _TASKS_A_THREAD = 4
 _TASK_BYTES = 2**20  # A task starts with nothing prefetched, so a small matrix is cut into few.
 
@@ -98,8 +105,7 @@ def _multiply_panel(
     w, own = address(panels, panel * length), address(scales[panel], 0)
     # Several tiles read a panel from the cache. They share the fetching of the next one, so that
     # memory never idles.
-    near = (_INTEGER_PREFETCH_BYTES if is_integer(panels) else _PREFETCH_BYTES) // panels.itemsize
-    lead = length if tiles > 1 else near
+    lead = length if tiles > 1 else lead_bytes(panels) // panels.itemsize
     for index in range(tiles):
         first, height = share(rows, tiles, index)
         ahead, pace = lead + length * index // tiles, -(-step // tiles)

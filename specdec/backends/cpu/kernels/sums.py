@@ -41,7 +41,12 @@ _PRODUCTS = {
 def zeros(_: Any, rows: Any) -> Any:
     """Returns empty totals for a constant number of rows."""
     kind = types.UniTuple(_VECTOR, VECTORS * rows.literal_value)
-    return kind(rows), lambda context, *_: context.get_constant_null(kind)
+
+    def build(context: Any, b: Any, _signature: Any, _args: Any) -> Any:
+        ins.align_spills(b)  # A group's sums take the registers, so the totals wait on the stack.
+        return context.get_constant_null(kind)
+
+    return kind(rows), build
 
 
 @intrinsic

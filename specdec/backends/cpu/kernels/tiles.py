@@ -47,7 +47,7 @@ def _tiles_up_to(height: int) -> Callable[..., None]:
             sums = begin_group(totals, w, x)
             for deal in range(walk.deals):
                 for stream in range(STREAMS):
-                    prefetch(address(ahead, stream * walk.gap))
+                    prefetch(address(ahead, stream * walk.gap), stream)
                     for i in range(RUN):
                         row = address(w, stream * walk.gap + i * row_elements(w))
                         sums = multiply_add(sums, row, x, deal * DEAL + stream * RUN + i)

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from .formats import Format, format_of
 from .instructions import CACHE_LINE, I32, I64, call, fetch_early, interleave, read, write
-from .isa import COLUMNS, DEAL, RUN
+from .isa import COLUMNS, DEAL, ISA, RUN
 
 Pointer = Any
 
@@ -84,6 +84,7 @@ is_quantised = _constant(lambda form: int(form.quantised))
 is_integer = _constant(lambda form: int(form.integer))
 record_words = _constant(lambda form: form.record_words)
 row_elements = _constant(lambda form: form.row_elements)
+lead_bytes = _constant(lambda form: form.lead_bytes)
 
 
 @intrinsic
@@ -104,10 +105,15 @@ def transpose(_: Any, source: Any, stride: Any, out: Any, gap: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, w: Any) -> Any:
-    """Asks for the cache lines of one run of weights. It never faults, so any address will do."""
-    size = RUN * COLUMNS * format_of(w).column_bytes
-    return types.void(w), lambda _c, b, _s, a: fetch_early(b, a[0], size)
+def prefetch(_: Any, w: Any, stream: Any) -> Any:
+    """Asks for the cache lines of a run of a stream. It never faults, so any address will do."""
+
+    def build(_context: Any, b: Any, _signature: Any, args: Any) -> None:
+        stagger = b.mul(args[1], I64(ISA.reading.stagger))
+        start = b.gep(b.bitcast(args[0], cgutils.voidptr_t), [stagger])
+        fetch_early(b, start, RUN * COLUMNS * format_of(w).column_bytes)
+
+    return types.void(w, types.intp), build
 
 
 @intrinsic
