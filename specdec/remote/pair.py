@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
 from ..errors import SpecdecError
 from ..race.race import LANES
@@ -15,6 +16,10 @@ _NO_DRAFTS = {
     SGLANG: "It drafts only if it was started with --speculative-algorithm.",
     OTHER: "The OpenAI protocol has no place for them.",
 }
+_TOO_SHORT = "It wrote too little to need any."
+_UNDRAFTED = 2  # Reading the prompt gives one token, and a pass without drafts gives the last.
+_THIS_MACHINE = "127.0.0.1", "::1", "0.0.0.0"
+_USUAL_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class ServerPair:
             replace(Server.parse(f"The {lane} server", url, key), model=model, patience=patience)
             for lane, url, key in zip(LANES, urls, keys(), strict=True)
         )
-        if first.url("") == second.url(""):
+        if _place(first) == _place(second):
             raise SpecdecError(
                 "Both addresses name the same server. Start one with speculation and one without."
             )
@@ -68,13 +73,22 @@ class ServerPair:
         ]
 
 
+def _place(server: Server) -> tuple[object, ...]:
+    """Returns the same for the usual spellings of one address."""
+    parts = urlsplit(server.url(""))
+    host = "localhost" if parts.hostname in _THIS_MACHINE else parts.hostname
+    return host, parts.port or _USUAL_PORTS[parts.scheme], parts.path, parts.query
+
+
 def doubts(
     servers: Sequence[dict[str, str]], ours: Sequence[Answer], theirs: Sequence[Answer]
 ) -> Iterator[str]:
     """Yields whatever suggests that the answers do not compare speculation with its absence."""
     first, second = servers
     if not any(map(has_drafts, ours)):
-        yield f"The speculative server reported no drafts. {_NO_DRAFTS[first['software']]}"
+        is_short = all(each.tokens is not None and each.tokens <= _UNDRAFTED for each in ours)
+        why = _TOO_SHORT if is_short else _NO_DRAFTS[first["software"]]
+        yield f"The speculative server reported no drafts. {why}"
     if any(map(has_drafts, theirs)):
         yield "The baseline server drafted too. Are the two addresses the right way round?"
     if first["model"] != second["model"]:

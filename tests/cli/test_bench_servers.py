@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+import threading
 from collections import Counter
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import pytest
 
 from specdec.tools.bench.load import figures, tables, traffic
 from specdec.tools.bench.load.run import shares
-from tests.mock_servers import mock_pair, plain
+from tests.mock_servers import mock_pair, plain, vllm
 
 
 def flags(mocks):
@@ -60,6 +61,7 @@ def test_the_load_is_held_to_the_end_and_only_tokens_in_time_count(monkeypatch):
         ([2, 1.02, 0.9], 4, "is gone at a load of 4"),
         ([2, 1.1, 0.9], 4, "is lost in the noise at a load of 4"),
         ([2, 0.9, 1.3], None, "still a gain at a load of 16"),
+        ([0.6, 0.9, 2.3], None, "no clear gain at a load of 1 (0.60×), but there is one at"),
         ([0.9, 0.8, 0.7], 1, "no clear gain, even at a load of 1"),
         ([None] * 3, None, "no speed could be measured"),
     ],
@@ -93,6 +95,20 @@ def test_servers_take_turns_and_no_prompt_can_come_from_a_cache(run, prompts, tm
     assert all(a[1] <= b[0] or b[1] <= a[0] for a in mocks[0].spells for b in mocks[1].spells)
 
 
+def test_a_server_that_queues_is_noticed(run, prompts):
+    slot = threading.Lock()
+
+    def one_at_a_time(body):
+        with slot:
+            yield from vllm(body)
+
+    with mock_pair(one_at_a_time, pause=0.01) as mocks:
+        mocks[1].pause = 0.03  # Its four answers then overlap, even on a busy machine.
+        more = "--concurrency", "4", "--prompts", prompts, "--json"
+        (warning,) = json.loads(run("bench", *flags(mocks), *more)[1])["warnings"]
+    assert warning.startswith("At a load of 4, the speculative server wrote at most")
+
+
 def test_a_failure_keeps_the_loads_that_are_done(run, prompts):
     with mock_pair() as mocks:
         mocks[1].reply = lambda body: plain(body) if len(mocks[1].bodies) < 9 else (429, {}, b"")
@@ -111,6 +127,7 @@ def test_a_failure_keeps_the_loads_that_are_done(run, prompts):
         ("app --at-once", "--at-once needs --server"),
         ("app --server URL", "Give both --server"),
         ("app --server URL --baseline-server URL/v1/", "the same server"),
+        ("app --server URL --baseline-server LocalHost:PORT", "the same server"),
         ("app BOTH --target gpt2", "--target has no effect with --server"),
         ("app BOTH --gamma 3", "--gamma has no effect with --server"),
         ("app BOTH --seed 4294967295", "a seed of at most"),
@@ -127,5 +144,5 @@ def test_a_failure_keeps_the_loads_that_are_done(run, prompts):
 def test_flags_that_cannot_work_are_refused(run, command, message):
     with mock_pair() as mocks:
         words = command.replace("URL", mocks[0].url).replace("BOTH", " ".join(flags(mocks)))
-        status, _, err = run(*words.split())
+        status, _, err = run(*words.replace("PORT", str(mocks[0].server_port)).split())
     assert (status, message in err, mocks[0].bodies) == (2, True, []), err

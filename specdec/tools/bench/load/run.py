@@ -20,7 +20,7 @@ from ....settings import Settings
 from ...prompt_files import Task
 from .. import provenance
 from ..tables import INTERRUPTED, Data
-from . import figures
+from . import figures, queueing
 from .traffic import Turn, keep_busy
 
 FORMAT, VERSION = "specdec server bench", 1
@@ -80,7 +80,7 @@ def benchmark(
         "numbered_prompts": bench.numbers_prompts,
         "loads": bench.loads,
         "gain_gone_at": {name: figures.gone_at(bench.loads, name) for name in figures.GAINS},
-        "warnings": list(doubts(pair.described(bench.served), *bench.answers)),
+        "warnings": [*doubts(pair.described(bench.served), *bench.answers), *bench.warnings],
         "cut_short": cut_short,
     }
 
@@ -90,6 +90,7 @@ class _Bench:
         self.settings = settings
         self.served: list[Served] = []
         self.loads: list[Data] = []
+        self.warnings: list[str] = []
         self.answers: tuple[list[Answer], list[Answer]] = [], []
         self._pair, self._tasks = pair, tasks
         self._clients = [Client(server) for server in pair]
@@ -124,6 +125,7 @@ class _Bench:
         ours, theirs = zip(*repeats, strict=True)
         for kept, turns in zip(self.answers, (ours, theirs), strict=True):
             kept += [answer for turn in turns for answer in turn.answers]
+        self.warnings += queueing.warnings(load, ours, theirs)
         self.loads.append(figures.of_load(load, ours, theirs))
 
     async def _both(

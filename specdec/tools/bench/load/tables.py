@@ -70,6 +70,8 @@ def _verdict(loads: list[Data], name: str, gone: int | None) -> str:
         return "no speed could be measured, since the answers arrived in one piece"
     if not gaining:
         return f"there is no clear gain, even {at(measured[0])}"
+    if gone is None and not has_gain(measured[0], name):
+        return f"there is no clear gain {at(measured[0])}, but there is one {at(gaining[-1])}"
     if gone is None:
         return f"there is still a gain {at(gaining[-1])}, the highest that was tried"
     (first,) = (figures for figures in loads if figures["concurrency"] == gone)
