@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from ..engine.conversation import Conversation
 
 _END_OF_INPUT = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
-_COMMAND = re.compile(r"/[a-z?]+")  # Whoever types one that is unknown gets the help.
+# Whoever types a command that is unknown, or gives one an argument, gets the help.
+_COMMAND = re.compile(r"/[a-z?]+|/(exit|undo|new|help) +\S+")
 _HELP = (
     f"Ctrl-C stops an answer, and {_END_OF_INPUT} or /exit leaves. /undo takes back the last turn, "
     "and /new starts again. End a line with \\ to go on in the next."
@@ -67,7 +68,7 @@ def _talk(conversation: "Conversation") -> None:
         before = len(messages)
         try:
             text = _message("\n> ")
-            command = text.strip()
+            command = text.strip().lower()
             if command == "/exit":
                 return
             if command in ("/undo", "/new"):

@@ -63,7 +63,7 @@ def test_a_person_goes_on_after_ctrl_c_a_refusal_and_an_undo(chat, answer, monke
 
     monkeypatch.setattr(terminal, "stream", interrupt_the_second)
     typed = ["Hello", "Stopped", "a" * 2048, "Why?", "/undo", "How?", "/new", "/undo", "Hello"]
-    typed += ["/help", "/exit", "Too late"]
+    typed += ["/help", "/undo 2", "/Exit", "Too late"]
     status, out, err = chat("\n".join(typed).encode(), is_terminal=True)
     first = answer("Hello")
     later = [answer("Hello", first, question) for question in ("Why?", "How?")]
