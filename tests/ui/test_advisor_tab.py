@@ -88,6 +88,8 @@ def test_the_tab_warns_at_once_and_applies_a_prompt_that_was_measured(
 
     monkeypatch.setattr(advisor, "advise", held)
     page = open_page()
+    page.click("#more > button")
+    page.fill("#system textarea", "Be brief.")
     page.click("[data-tab=advisor]")
     page.fill("#advisor-drafts", f"{folders[1]}x\n{folders[1]}")
     page.fill("#advisor-prompts", TYPED)
@@ -103,9 +105,11 @@ def test_the_tab_warns_at_once_and_applies_a_prompt_that_was_measured(
     warnings = page.locator("#advisor .warnings")
     expect(warnings).to_contain_text(f"Did you mean {folders[1]}?")
     expect(warnings).to_contain_text("<b>.jsonl: these keys are unknown, and left out: 'extra'")
+    expect(warnings).to_contain_text("The system prompt under More settings is not measured")
     may_measure.set()
     page.click("[data-do=apply]")
     expect(page.locator("#advisor .applied")).to_contain_text("a typical prompt")
     assert given == ["def f():\n\n    pass", "Two\nlines", "From\na file"]
     applied = "given => given.includes(document.querySelector('#prompt textarea').value)"
     page.wait_for_function(applied, arg=given)  # Gradio sets its controls a moment later.
+    expect(page.locator("#system textarea")).to_have_value("")

@@ -19,6 +19,10 @@ from .forms import Name, PromptText, blank
 MAX_DRAFTS = 16
 MAX_MEGABYTES = 16  # In base64, such a file leaves room in a request for the typed prompts.
 _RULE = re.compile(r"^[ \t]*---[ \t]*$", re.MULTILINE)
+_NO_SYSTEM = (
+    "The system prompt under More settings is not measured, and Apply clears it. "
+    "To measure one, give a file of conversations."
+)
 
 
 def _text(value: Any) -> str:
@@ -54,11 +58,14 @@ class AdviceForm(Checked):
         description=f"The page takes a file of prompts of at most {MAX_MEGABYTES} MB.",
     )
 
-    def request(self, pair: Pair, settings: Settings, catalogue: Catalogue) -> AdviceRequest:
+    def request(
+        self, pair: Pair, settings: Settings, catalogue: Catalogue, has_system: bool = False
+    ) -> AdviceRequest:
         """Reading a large file takes seconds, so this is left to the thread that runs the jobs."""
         with remarks_kept() as remarks:
             tasks = [Task("your prompts", text) for text in self.prompts] + self._from_file()
         tasks = tasks or read_prompts()
+        remarks += [_NO_SYSTEM] * has_system
         return AdviceRequest(pair, settings, self.drafts, tuple(tasks), catalogue, tuple(remarks))
 
     def _from_file(self) -> list[Task]:

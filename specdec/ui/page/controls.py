@@ -186,7 +186,8 @@ class Controls:
         automatic = best["gamma"] == "auto"
         values["method"] = "lookup" if best["draft"] == "lookup" else best["method"]
         values |= {"gamma": None if automatic else best["gamma"], "auto_gamma": automatic}
-        values["prompt"] = best.get("prompt")
+        if prompt := best.get("prompt"):  # It was measured without a system prompt.
+            values |= {"prompt": prompt, "system": ""}
         return [values.get(name) for name in self._fields]
 
     def _add_prompt(self) -> None:

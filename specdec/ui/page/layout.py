@@ -61,7 +61,10 @@ def build(
         values = sent[len(question) :]
         pair, _, asked = controls.read(values)
         applying = functools.partial(controls.applying, values)
-        asking = functools.partial(form.request, settings=asked, catalogue=catalogue)
+        has_system = bool(controls.system(values))
+        asking = functools.partial(
+            form.request, settings=asked, catalogue=catalogue, has_system=has_system
+        )
         return jobs.advise(visitor, pair, asking, applying)
 
     def runner(start: Callable[..., Job]) -> Callable[..., AsyncIterator[Update]]:
