@@ -14,6 +14,7 @@ from tests.support import decoder, slow
 only_x86 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 only")
 KERNEL_TESTS = "tests/backends/cpu/test_matmul.py", "tests/backends/test_runners.py"
 EVERY_FORMAT = "any_shape or overflow or (same_bits and bfloat16) or as_close"
+WITH_VNNI, WITH_BF16 = "+avx512f,+avx512vnni", "+avx512f,+avx512vnni,+avx512bf16"
 COMPILE_ONLY = """
 import numba, numpy as np, torch
 from specdec.backends.cpu.kernels import team
@@ -49,6 +50,11 @@ def python(*arguments, **environment):
     return done.stdout
 
 
+def assembly_of(work, cpu, features, cache):
+    settings = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    return python("-c", COMPILE_ONLY + work, **settings, NUMBA_CACHE_DIR=str(cache))
+
+
 @pytest.mark.parametrize(
     ("features", "name"),
     [
@@ -76,23 +82,18 @@ def test_the_portable_path_passes_the_kernel_tests(chosen, count):
 
 
 @pytest.mark.parametrize(
-    ("chosen", "count"),
-    [("(bfloat16 and not SmolLM2) or (no_sum and int8)", 13), slow(EVERY_FORMAT, 16)],
-    ids=["some", "all"],
+    ("features", "chosen", "count"),
+    [
+        (WITH_BF16, "(bfloat16 and not SmolLM2) or (no_sum and int8)", 13),
+        slow(WITH_BF16, EVERY_FORMAT, 16),
+        (WITH_VNNI, "(any_shape and bfloat16) or int16", 5),
+        slow(WITH_VNNI, EVERY_FORMAT, 17),
+    ],
+    ids=["bf16-some", "bf16-all", "vnni-some", "vnni-all"],
 )
-def test_the_avx512_bf16_layout_passes_the_kernel_tests(chosen, count, tmp_path):
+def test_each_avx512_layout_passes_the_kernel_tests(features, chosen, count, tmp_path):
     arguments = "-p", "tests.backends.cpu.emulated_avx512", *KERNEL_TESTS, "-k", chosen
-    assert f"{count} passed" in python("-m", "pytest", *arguments, NUMBA_CACHE_DIR=str(tmp_path))
-
-
-@pytest.mark.parametrize(
-    ("chosen", "count"),
-    [("(any_shape and bfloat16) or int16", 5), slow(EVERY_FORMAT, 17)],
-    ids=["some", "all"],
-)
-def test_the_older_xeons_layout_passes_the_kernel_tests(chosen, count, tmp_path):
-    arguments = "-p", "tests.backends.cpu.emulated_avx512", *KERNEL_TESTS, "-k", chosen
-    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "EMULATED_FEATURES": "+avx512f,+avx512vnni"}
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "EMULATED_FEATURES": features}
     assert f"{count} passed" in python("-m", "pytest", *arguments, **settings)
 
 
@@ -106,13 +107,8 @@ def test_other_paths_pass_the_in_place_kernels_tests(tmp_path):
 @only_x86
 @pytest.mark.parametrize("work", [MATMULS, slow(PASSES)], ids=["matmuls", "passes"])
 def test_they_compile_for_avx512_bf16_with_the_sums_in_registers(work, tmp_path):
-    assembly = python(
-        "-c",
-        COMPILE_ONLY + work,
-        NUMBA_CPU_NAME="znver4",
-        NUMBA_CPU_FEATURES="+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512vnni,+avx512bf16",
-        NUMBA_CACHE_DIR=str(tmp_path),
-    )
+    features = "+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512vnni,+avx512bf16"
+    assembly = assembly_of(work, "znver4", features, tmp_path)
     blocks = re.split(r"\n\.?LBB|\n\tj", assembly)
     tiles = [block for block in blocks if "prefetch" in block and "vcvtdq2ps" not in block]
     assert not [loop for loop in tiles if re.search(r"%zmm.*\(%rsp\)|\(%rsp\).*%zmm", loop)]
@@ -132,8 +128,7 @@ def test_they_compile_for_avx512_bf16_with_the_sums_in_registers(work, tmp_path)
 def test_int16_takes_one_instruction_with_vnni_and_no_spill_straddles_two_lines(
     cpu, features, tmp_path
 ):
-    settings = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    assembly = python("-c", COMPILE_ONLY + MATMUL, **settings, NUMBA_CACHE_DIR=str(tmp_path))
+    assembly = assembly_of(MATMUL, cpu, features, tmp_path)
     assert "vpdpwssds" in assembly
     assert "vpmaddwd" not in assembly
     tiles = [code for code in assembly.split(".Lfunc_end") if "vpdpwssds" in code]
